@@ -1,0 +1,1 @@
+"""Stored formats, replay and targets. Internal; imports nothing else from `ez`."""
