@@ -1,0 +1,1 @@
+"""Reference networks. Internal; `agent.Agent` joins one to a search."""

@@ -1,0 +1,115 @@
+"""Turning observations, dicts of [B, frames, ...] in their stored dtype, into features."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .spaces import Spaces, Stream
+
+Batch = Mapping[str, Tensor]
+
+
+def to_tensors(observation: Mapping[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.as_tensor(values, device=device) for name, values in observation.items()}
+
+
+def legal_actions(observation: Batch) -> Tensor | None:
+    """The newest frame's mask, bool [B, A], if the environment gives one."""
+    return observation["legal"][:, -1] if "legal" in observation else None
+
+
+def mlp(inputs: int, hidden: int, outputs: int, *, zero: bool = False) -> nn.Sequential:
+    """With `zero` the output starts at 0: a uniform policy, and values that favour no action."""
+    last = nn.Linear(hidden, outputs)
+    if zero:
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(inplace=True), last)
+
+
+class Planes(nn.Module):
+    """An image stream as float [B, frames × channels, H, W], with bytes scaled to [0, 1]."""
+
+    def __init__(self, stream: Stream, frame_stack: int) -> None:
+        super().__init__()
+        self.stored = stream.shape if len(stream.shape) == 3 else (*stream.shape, 1)
+        self.channels_first = stream.channels_first
+        self.scale = 1 / 255 if stream.dtype == "uint8" else 1.0
+        first, second, third = self.stored
+        channels, *area = self.stored if self.channels_first else (third, first, second)
+        self.shape = (frame_stack * channels, *area)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        frames = frames.reshape(*frames.shape[:2], *self.stored)
+        # Channels stay innermost in memory, where convolutions on a CPU are fastest.
+        order = (0, 3, 4, 1, 2) if self.channels_first else (0, 2, 3, 1, 4)
+        return frames.permute(order).flatten(3).permute(0, 3, 1, 2).float() * self.scale
+
+
+class Standardize(nn.Module):
+    """Shifts and scales vectors by the statistics given to `track`; at first it does nothing."""
+
+    mean: Tensor
+    variance: Tensor
+    count: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("count", torch.zeros(()))
+
+    def track(self, vectors: Tensor) -> None:
+        self.count += 1
+        self.mean.lerp_(vectors.mean(0), 1 / self.count)
+        self.variance.lerp_((vectors - self.mean).square().mean(0), 1 / self.count)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        # The clamp tames a feature that was constant until now.
+        return ((vectors - self.mean) * (self.variance + 1e-6).rsqrt()).clamp(-10, 10)
+
+
+def _convolutions(stream: Stream, frame_stack: int, size: int) -> nn.Sequential:
+    """Halves an image until it is small, then ends as MinAtar's DQN does."""
+    planes = Planes(stream, frame_stack)
+    channels, height, width = planes.shape
+    layers: list[nn.Module] = [planes]
+    while min(height, width) > 12:
+        layers += [nn.Conv2d(channels, 32, 4, stride=2, padding=1), nn.ReLU(inplace=True)]
+        channels, height, width = 32, height // 2, width // 2
+    layers += [nn.Conv2d(channels, 16, 3), nn.ReLU(inplace=True), nn.Flatten()]
+    return nn.Sequential(*layers, nn.Linear(16 * (height - 2) * (width - 2), size))
+
+
+class Encoder(nn.Module):
+    """Features [B, size]. Each image has its own convolutions, and the vectors share a layer."""
+
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+        super().__init__()
+        streams = spaces.observations
+        self.image_names = [name for name, stream in streams.items() if stream.is_image]
+        self.vector_names = [name for name in streams if name not in self.image_names]
+        self.images = nn.ModuleList(
+            _convolutions(streams[name], frame_stack, size) for name in self.image_names
+        )
+        if self.vector_names:
+            inputs = frame_stack * sum(math.prod(streams[n].shape) for n in self.vector_names)
+            self.standardize = Standardize(inputs)
+            self.vectors = nn.Linear(inputs, size)
+
+    def track(self, observation: Batch) -> None:
+        """Updates the statistics that standardise vectors. Calling it is optional."""
+        if self.vector_names:
+            self.standardize.track(self._joined_vectors(observation))
+
+    def forward(self, observation: Batch) -> Tensor:
+        parts = [net(observation[n]) for n, net in zip(self.image_names, self.images, strict=True)]
+        if self.vector_names:
+            parts.append(self.vectors(self.standardize(self._joined_vectors(observation))))
+        return sum(parts[1:], parts[0]).relu()
+
+    def _joined_vectors(self, observation: Batch) -> Tensor:
+        return torch.cat([observation[name].flatten(1).float() for name in self.vector_names], 1)

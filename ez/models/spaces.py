@@ -1,0 +1,41 @@
+"""What a network must know about its environment, as plain data that a checkpoint can hold."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+
+class Stream(NamedTuple):
+    """One array of an observation, for a single frame."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def is_image(self) -> bool:
+        """[H, W], [H, W, C] or [C, H, W], with room for a convolution."""
+        return len(self.shape) in (2, 3) and sorted(self.shape)[-2] >= 5
+
+    @property
+    def channels_first(self) -> bool:
+        return len(self.shape) == 3 and self.shape[0] < min(self.shape[1:])
+
+
+class Spaces(BaseModel, frozen=True):
+    observations: dict[str, Stream]  # By column name: "observation" or "observation.NAME".
+    num_actions: int = 0  # 0 for continuous actions, which have bounds instead.
+    low: tuple[float, ...] = ()
+    high: tuple[float, ...] = ()
+
+    @property
+    def discrete(self) -> bool:
+        return self.num_actions > 0
+
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return () if self.discrete else (len(self.low),)
+
+    @property
+    def action_size(self) -> int:
+        """The number of actions, or of their dimensions."""
+        return self.num_actions or len(self.low)
