@@ -1,0 +1,23 @@
+"""Play a trained checkpoint and print its mean return.
+
+For a search learner: the return with search, that of the bare policy, and simulations per second.
+
+  ez eval runs/cartpole-1 eval_episodes=100 search.num_simulations=64
+"""
+
+import argparse
+from pathlib import Path
+
+from ..display import print_results
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run's folder or checkpoint")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="changes to its config")
+    parser.add_argument("--json", action="store_true", help="print the results as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ez.train.evaluation import evaluate_checkpoint
+
+    print_results(evaluate_checkpoint(args.folder, args.overrides), args.json)

@@ -1,0 +1,1 @@
+"""The run loop, environments and learners behind `ez train`. Internal."""

@@ -1,0 +1,93 @@
+"""Playing whole episodes to measure a learner."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ..data.checkpoint import load_checkpoint
+from ..data.replay import Replay
+from ..models.spaces import Spaces
+from .config import RunConfig, make_config
+from .environment import Environment, observe
+from .learner import Actor, Learner
+from .learners import learner_module
+
+_EPISODES_AT_ONCE = 32
+
+
+@contextmanager
+def torch_settings(config: RunConfig) -> Iterator[None]:
+    device = torch.device(config.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device={config.device}, but torch finds no such GPU; use device=cpu")
+    threads = torch.get_num_threads()
+    torch.set_num_threads(config.threads)
+    torch.set_flush_denormal(True)  # The tails of a sharp softmax would slow a CPU severalfold.
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def open_environments(config: RunConfig, count: int) -> Iterator[list[Environment]]:
+    make_env = learner_module(config.learner).LEARNER.make_env
+    with ExitStack() as stack:
+        yield [Environment(stack.enter_context(make_env(config))) for _ in range(count)]
+
+
+def make_learner(config: RunConfig, spaces: Spaces, capacity: int) -> Learner:
+    replay = Replay(
+        capacity=capacity,
+        lanes=config.num_envs,
+        action_shape=spaces.action_shape,
+        frame_stack=config.frame_stack,
+        seed=int(torch.randint(2**62, ())),
+    )
+    return learner_module(config.learner).LEARNER(config, spaces, replay)
+
+
+def mean_return(config: RunConfig, actor: Actor, env_steps: int = 0) -> float:
+    """Plays `eval_episodes` episodes, which depend on the config's seed and on `env_steps`."""
+    rng = np.random.default_rng([config.seed, env_steps, 1])
+    remaining, total = config.eval_episodes, 0.0
+    with (
+        open_environments(config, min(remaining, _EPISODES_AT_ONCE)) as environments,
+        torch.random.fork_rng(devices=[]),  # Evaluating must not change the course of training.
+    ):
+        torch.default_generator.manual_seed(int(rng.integers(2**62)))
+        while remaining:
+            running = environments[:remaining]
+            remaining -= len(running)
+            for env in running:
+                env.reset(int(rng.integers(2**31)))
+            while running:
+                actions = actor(observe(running, config.frame_stack))
+                for env, action in zip(running, actions, strict=True):
+                    env.step(action)
+                    total += env.rewards[-1]
+                    del env.frames[: -config.frame_stack]  # Long episodes of images are large.
+                running = [env for env in running if not env.done]
+    return total / config.eval_episodes
+
+
+def final_report(config: RunConfig, learner: Learner) -> dict[str, float]:
+    """Plays other episodes than any evaluation in training, so stopping early flatters nothing."""
+    return learner.report(lambda actor: mean_return(config, actor))
+
+
+def evaluate_checkpoint(path: Path, overrides: Sequence[str] = ()) -> dict[str, float]:
+    checkpoint = load_checkpoint(path)
+    on_this_machine = [] if torch.cuda.is_available() else ["device=cpu"]
+    config = make_config(checkpoint.config, [*on_this_machine, *overrides])
+    with torch_settings(config):
+        with open_environments(config, 1) as (env,):
+            if env.spaces != Spaces(**checkpoint.spaces):
+                raise ValueError(f"{config.env} has other observations or actions than {path}")
+        learner = make_learner(config, env.spaces, capacity=1)
+        learner.restore(checkpoint.tensors)
+        return final_report(config, learner)

@@ -1,0 +1,126 @@
+"""A run's folder: its config, metrics, episodes, summary and curve."""
+
+import itertools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..data.checkpoint import FILE_NAME
+from ..data.episodes import Episode, read_episodes, write_episodes
+from ..data.files import atomic_path
+from .config import RunConfig, config_text
+
+
+@contextmanager
+def numbered_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Makes NAME-N at once, so that runs started together differ. It goes again if left empty."""
+    for number in itertools.count(1):
+        path = parent / f"{name}-{number}"
+        with suppress(FileExistsError):
+            path.mkdir(parents=True)
+            break
+    try:
+        yield path
+    finally:
+        with suppress(OSError):
+            path.rmdir()
+
+
+def read_metrics(folder: Path) -> list[dict[str, float]]:
+    lines = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
+    return [json.loads(line) for line in lines if line.endswith("\n")]  # A kill may cut the last.
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.checkpoint = path / FILE_NAME
+        self._metrics = path / "metrics.jsonl"
+        self._tensorboard: Any = None
+
+    def require_unused(self) -> None:
+        if self.path.exists() and any(entry.name != ".lock" for entry in self.path.iterdir()):
+            hint = f", or go on with --resume {self.path}" if self.config.exists() else ""
+            raise FileExistsError(f"{self.path} is not empty; choose another --out{hint}")
+
+    @contextmanager
+    def claimed(self, config: RunConfig, env_steps: int, episode_files: int) -> Iterator[None]:
+        """Locks the folder, and drops what a killed run wrote after its last checkpoint."""
+        writer = _tensorboard_writer() if config.tensorboard else None
+        (self.path / "episodes").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OSError(f"another process is training in {self.path}") from None
+        try:
+            self._write(self.config, config_text(config))
+            logged = read_metrics(self.path) if self._metrics.exists() else []
+            kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
+            self._write(self._metrics, "".join(kept))
+            stale = [self.path / "summary.json", self._episode_file(episode_files)]
+            for path in [*stale, *self.path.rglob(".*.partial")]:
+                path.unlink(missing_ok=True)
+            if writer:
+                self._tensorboard = writer(self.path / "tensorboard", purge_step=env_steps + 1)
+            yield
+        finally:
+            if self._tensorboard:
+                self._tensorboard.close()
+            lock.release()
+
+    def log(self, row: Mapping[str, float]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+        if self._tensorboard:
+            for name in row.keys() - {"env_steps"}:
+                self._tensorboard.add_scalar(name, row[name], row["env_steps"])
+
+    def write_episodes(self, number: int, episodes: Sequence[Episode]) -> None:
+        with atomic_path(self._episode_file(number)) as partial:
+            write_episodes(partial, episodes)
+
+    def read_episodes(self, files: int) -> Iterator[Episode]:
+        for number in range(files):
+            yield from read_episodes(self._episode_file(number))
+
+    def write_summary(self, summary: Mapping[str, float]) -> None:
+        self._write(self.path / "summary.json", json.dumps(summary, indent=2) + "\n")
+
+    def draw_curve(self, title: str) -> None:
+        from matplotlib.figure import Figure  # Slow to import, and needed only at the end.
+
+        figure = Figure(figsize=(6, 3.6), layout="constrained")
+        axes = figure.subplots()
+        rows = read_metrics(self.path)
+        for key, label, style in [
+            ("train_return", "training", "-"),
+            ("eval_return", "evaluation", "o-"),
+        ]:
+            steps = [row["env_steps"] for row in rows if key in row]
+            axes.plot(steps, [row[key] for row in rows if key in row], style, label=label)
+        axes.set(title=title, xlabel="environment steps", ylabel="return")
+        axes.legend()
+        with atomic_path(self.path / "curve.png") as partial:
+            figure.savefig(partial, format="png")
+
+    def _episode_file(self, number: int) -> Path:
+        return self.path / "episodes" / f"{number:06}.parquet"
+
+    @staticmethod
+    def _write(path: Path, text: str) -> None:
+        with atomic_path(path) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+
+def _tensorboard_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise ImportError("tensorboard=true needs: pip install 'ez-mcts[tensorboard]'") from error
+    return SummaryWriter

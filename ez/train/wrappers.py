@@ -1,0 +1,96 @@
+"""Making a Gymnasium environment from its id, with the wrappers that its family needs."""
+
+import importlib
+import os
+from typing import Any, SupportsFloat
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from .config import RunConfig
+
+# By the namespace of an id: the module that registers it, and the extra that installs that.
+_FAMILIES = {
+    "ALE": ("ale_py", "atari"),
+    "MinAtar": ("minatar.gym", "minatar"),
+    "dm_control": ("shimmy.dm_control_compatibility", "dmc"),
+}
+
+StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+
+class ActionRepeat(gym.Wrapper):
+    """Plays each action several times, and sums the rewards."""
+
+    def __init__(self, env: gym.Env, times: int) -> None:
+        super().__init__(env)
+        self.times = times
+
+    def step(self, action: Any) -> StepResult:
+        total = 0.0
+        for _ in range(self.times):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
+
+
+class AtariScreens(gym.Wrapper):
+    """Random no-op starts, and the brighter of the last two screens, against flicker.
+
+    Gymnasium's own AtariPreprocessing would bring in OpenCV.
+    """
+
+    def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        self._screen, info = self.env.reset(**kwargs)
+        for _ in range(self.np_random.integers(31)):
+            self._screen, *_, info = self.env.step(0)
+        return self._screen, info
+
+    def step(self, action: Any) -> StepResult:
+        previous = self._screen
+        self._screen, reward, terminated, truncated, info = self.env.step(action)
+        return np.maximum(previous, self._screen), reward, terminated, truncated, info
+
+
+def _shrink_screen(screen: np.ndarray) -> np.ndarray:
+    planes = torch.from_numpy(np.atleast_3d(screen)).permute(2, 0, 1)[None]
+    small = torch.nn.functional.interpolate(planes, (96, 96), mode="bilinear", antialias=True)
+    return small[0].permute(1, 2, 0).numpy()
+
+
+def _register(family: str) -> None:
+    module_name, extra = _FAMILIES[family]
+    if family == "dm_control":
+        os.environ.setdefault("MUJOCO_GL", "disable")  # State tasks need no display.
+    try:
+        module = importlib.import_module(module_name)
+    except ImportError as error:
+        raise ImportError(f"{family} needs: pip install 'ez-mcts[{extra}]' ({error})") from error
+    if family == "MinAtar" and "MinAtar/Breakout-v1" not in gym.registry:
+        module.register_envs()
+    if family == "ALE":
+        module.ALEInterface.setLoggerMode(module.LoggerMode.Error)
+
+
+def make_env(config: RunConfig) -> gym.Env:
+    family = config.env.partition("/")[0]
+    if family in _FAMILIES:
+        _register(family)
+    defaults = {"frameskip": 1, "repeat_action_probability": 0.0} if family == "ALE" else {}
+    try:
+        env = gym.make(config.env, **{"disable_env_checker": True, **defaults, **config.env_kwargs})
+    except (gym.error.Error, TypeError) as error:
+        raise ValueError(f"cannot make the environment {config.env}: {error}") from error
+    shape = env.observation_space.shape or ()
+    has_screen = family == "ALE" and len(shape) > 1
+    if has_screen:
+        env = AtariScreens(env)
+    if config.action_repeat > 1:
+        env = ActionRepeat(env, config.action_repeat)
+    if has_screen:
+        space = gym.spaces.Box(0, 255, (96, 96, *(shape[2:] or [1])), np.uint8)
+        env = gym.wrappers.TransformObservation(env, _shrink_screen, space)
+    return gym.wrappers.TimeLimit(env, config.max_episode_steps)

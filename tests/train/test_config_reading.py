@@ -1,0 +1,63 @@
+import pytest
+
+from ez.train.config import config_text, load_config, stock_configs
+
+TEXT = "env: CartPole-v1\nlearning_rate: 1e-4\nsteps: 2e3\nsearch:\n  num_simulations: 4\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_encodings_and_line_ends_change_nothing(tmp_path, encoding, newline):
+    (tmp_path / "a.yaml").write_text(TEXT, encoding=encoding, newline=newline)
+    config = load_config(tmp_path / "a.yaml")
+    assert (config.env, config.learning_rate, config.steps) == ("CartPole-v1", 0.0001, 2000)
+
+
+def test_overrides_keep_the_rest_of_a_section(tmp_path):
+    (tmp_path / "a.yaml").write_text(TEXT)
+    config = load_config(tmp_path / "a.yaml", ["search.c_scale=1e-2", "env_kwargs.g=9.8"])
+    assert (config.search.num_simulations, config.search.c_scale) == (4, 0.01)
+    assert config.env_kwargs == {"g": 9.8}
+
+
+@pytest.mark.parametrize("name", stock_configs())
+def test_a_stock_config_survives_the_run_folder(tmp_path, name):
+    (tmp_path / "a.yaml").write_text(config_text(load_config(name)))
+    assert load_config(tmp_path / "a.yaml") == load_config(name)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("learnig_rate=1", "unknown key learnig_rate; the nearest known one is learning_rate"),
+        ("num_simulations=1", "the nearest known one is search.num_simulations"),
+        ("search.num_sims=1", "the nearest known one is search.num_simulations"),
+        ("steps=-1", "steps=-1: .* greater than 0"),
+        ("steps=true", "steps=True: .* not a true-or-false"),
+        ("learning_rate=.nan", "learning_rate=nan"),
+        ("search=4", "search=4: this is a section"),
+        ("steps.x=4", "steps has no keys"),
+        ("seed", "expected key=value"),
+        ("seed=[", "not valid YAML"),
+        ("learner=alphago", "unknown learner 'alphago'; choose from .*efficientzero"),
+    ],
+)
+def test_a_bad_override_is_named(override, message):
+    with pytest.raises(ValueError, match=message):
+        load_config("cartpole", [override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "must hold lines of the form"),
+        ("seed: 1", "lacks the key env"),
+        ("env: A\nseed: 1\nseed: 2", "line 3 .* duplicate key"),
+        ("env: A\nsearch:\n\tc_scale: 1", "line 3"),
+        ("env: A\nsearch.c_scale: 1", "write search.c_scale as nested keys"),
+    ],
+)
+def test_a_bad_file_is_explained(tmp_path, text, message):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        load_config(tmp_path / "a.yaml")

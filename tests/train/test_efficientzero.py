@@ -1,0 +1,153 @@
+import importlib.util
+
+import numpy as np
+import pytest
+import torch
+from toy_tasks import quick_config
+
+from ez.data.checkpoint import load_checkpoint
+from ez.data.episodes import Episode
+from ez.models.spaces import Spaces, Stream
+from ez.models.support import Support
+from ez.train.augment import augment
+from ez.train.config import load_config, make_config
+from ez.train.evaluation import evaluate_checkpoint, make_learner
+from ez.train.folder import read_metrics
+from ez.train.loop import train
+
+TOY = {"steps": 800, "warmup_steps": 200, "batch_size": 32, "learning_rate": 5e-3}
+TOY |= {"unroll_steps": 3, "reanalyze_per_round": 128, "updates_per_round": 6}
+
+
+@pytest.mark.parametrize("value_prefix", [False, True])
+def test_it_learns_to_open_a_lock(tmp_path, value_prefix):
+    config = make_config(TOY, ["env=Lock-v0", f"network.value_prefix={value_prefix}"])
+    summary = train(config, tmp_path)
+    assert summary["eval_return"] == summary["policy_return"] == 1
+
+
+def test_the_policy_learns_nothing_without_the_searchs_targets(tmp_path):
+    train(make_config(TOY, ["env=Lock-v0", "search_targets=false", "steps=300"]), tmp_path)
+    assert read_metrics(tmp_path)[-1]["policy_loss"] == pytest.approx(np.log(2) / 2, abs=0.05)
+    assert not load_checkpoint(tmp_path).tensors["network.policy_head.1.2.weight"].any()
+
+
+def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
+    summary = train(make_config(TOY, ["env=Aim-v0", "unroll_steps=1"]), tmp_path)
+    assert summary["eval_return"] > -0.3  # Any one action earns −1 or less.
+    assert summary["policy_return"] > -0.3
+
+
+@pytest.mark.parametrize(
+    "switches",
+    [
+        "network.bins=1 consistency_weight=0 reanalyze_per_round=0 clip_rewards=true",
+        "priority_exponent=1 search_value_age=0 replay_capacity=9 frame_stack=3",
+        "env_kwargs.masked=true search.variant=efficientzero",
+        "env_kwargs.actions=box noise_beta=1 network.value_prefix=true network.prefix_horizon=2",
+        "env_kwargs.actions=box search.num_simulations=0 search_targets=false",
+        "env_kwargs.observations=dict augment=true frame_stack=2",
+        "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
+        "env_kwargs.observations=screen network.kind=resnet augment=true env_kwargs.actions=box",
+    ],
+)
+def test_every_switch_trains_and_its_checkpoint_plays(tmp_path, switches):
+    train(quick_config(*switches.split()), tmp_path)
+    assert 0 < read_metrics(tmp_path)[-1]["value_loss"] < 10
+    assert evaluate_checkpoint(tmp_path)["eval_return"] == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "observations"),
+    [
+        ("pendulum", "gymnasium", {"observation": [3]}),
+        ("minatar_breakout", "minatar", {"observation": [10, 10, 4]}),
+        ("atari", "ale_py", {"observation": [96, 96, 3]}),
+        (
+            "dmc_cartpole_swingup",
+            "dm_control",
+            {"observation.position": [3], "observation.velocity": [2]},
+        ),
+    ],
+)
+def test_stock_configs_run_on_their_environments(tmp_path, name, module, observations):
+    if importlib.util.find_spec(module) is None:
+        pytest.skip(f"needs {module}")
+    brief = "steps=4 num_envs=1 warmup_steps=3 train_every=4 updates_per_round=1 batch_size=2"
+    brief += " eval_episodes=1 max_episode_steps=2 network.projection_size=8"
+    train(load_config(name, brief.split()), tmp_path)
+    streams = load_checkpoint(tmp_path).spaces["observations"]
+    assert {name: shape for name, (shape, _) in streams.items()} == observations
+    assert read_metrics(tmp_path)[-1]["reward_loss"] > 0
+
+
+def learner_after(rewards, terminated, *overrides):
+    """A learner whose replay holds one episode, with step t in row t."""
+    spaces = Spaces(observations={"observation": Stream((1,), "float32")}, num_actions=1)
+    learner = make_learner(quick_config("num_envs=1", *overrides), spaces, capacity=50)
+    learner.replay.add_episode(
+        Episode(
+            id=0,
+            observations={"observation": np.ones((len(rewards) + 1, 1), np.float32)},
+            actions=np.zeros(len(rewards), np.int64),
+            rewards=np.array(rewards, np.float32),
+            terminated=terminated,
+            truncated=not terminated,
+        )
+    )
+    return learner
+
+
+def test_value_targets_of_old_steps_mix_in_the_search():
+    settings = "discount=0.5 td_steps=1 unroll_steps=3 search_value_age=3 search_value_weight=0.25"
+    learner = learner_after([1, 2, 4], True, *settings.split())
+    learner.network_values[:3], learner.search_values[:3] = 10, 22
+    targets = learner.value_targets(learner.replay.window(np.array([0]), 4))
+    assert targets.tolist() == [[0.75 * (1 + 5) + 0.25 * 22, 2 + 5, 4, 0]]
+
+
+@pytest.mark.parametrize(("terminated", "share"), [(True, 1), (False, 2 / 5)])
+def test_rewards_are_learned_past_a_termination_but_not_a_truncation(terminated, share):
+    learner = learner_after([1, 1], terminated)
+    losses, _ = learner.losses(learner.replay.window(np.array([0]), 10))
+    assert losses["reward_loss"].item() == pytest.approx(share * np.log(5))  # 5 equal bins.
+
+
+def test_the_search_recovers_rewards_from_trained_prefixes():
+    """Training and search must reset the LSTM at the same depths."""
+    torch.manual_seed(0)
+    network = "network={value_prefix: true, prefix_horizon: 2, bins: 1}"
+    settings = "discount=1 value_weight=0 updates_per_round=120 learning_rate=5e-3"
+    learner = learner_after([1] * 30, False, network, *settings.split())
+    learner.learn(0)
+    agent = learner.agent
+    result = agent.search(agent.model, agent.root(learner.replay.observations(np.array([0]))))
+    assert result.value.item() == pytest.approx((0 + 1 + 2 + 3 + 4) / 5, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("target", "weights"),
+    [(3.0, [0, 0, 0, 1, 0]), (-1.25, [0, 0.5, 0.5, 0, 0]), (99.0, [0, 0, 0, 0, 1])],
+)
+def test_a_support_splits_a_target_between_two_bins(target, weights):
+    support = Support(bins=5, limit=8)  # The bins stand for −8, −3, 0, 3 and 8.
+    logits = torch.tensor([0.1, 0.2, 0.3, 0.15, 0.25]).log()
+    weights = torch.tensor(weights, dtype=torch.float32)
+    assert support.loss(logits, torch.tensor(target)) == pytest.approx(-(weights @ logits))
+    assert support.scalar(weights.log()) == pytest.approx(min(target, 8))
+
+
+@pytest.mark.parametrize("shape", [(9, 9), (9, 9, 1), (1, 9, 9)])
+def test_augmentation_moves_a_stack_as_one_in_every_direction(shape):
+    images = np.zeros((200, 2, 9, 9), np.uint8)
+    images[:, :, 4, 4] = 100
+    spaces = Spaces(observations={"observation": Stream(shape, "uint8")}, num_actions=1)
+    seen = augment(
+        {"observation": images.reshape(200, 2, *shape)}, spaces, np.random.default_rng(0)
+    )
+    moved = seen["observation"].reshape(200, 2, 81)
+    assert (moved[:, 0] == moved[:, 1]).all()
+    assert {divmod(i, 9) for i in moved[:, 0].argmax(1)} == {
+        (y, x) for y in (3, 4, 5) for x in (3, 4, 5)
+    }
+    assert 89 < moved.max(2).min() < 100 < moved.max() < 111
