@@ -1,0 +1,44 @@
+// What differs between compilers. The headers in this folder describe one tree and use no standard
+// library, so that the CPU and CUDA launchers compile the same text.
+#pragma once
+
+#if defined(__CUDACC__)
+#define EZ_FN __device__ inline
+#elif defined(__AVX2__)
+// The CPU launchers are compiled once per instruction set. The tag keeps the linker from merging
+// their copies of a function, which could hand AVX2 code to a processor without it.
+#define EZ_FN __attribute__((abi_tag("avx2"))) inline
+#else
+#define EZ_FN inline
+#endif
+
+namespace ez {
+
+using int64 = long long;
+using uint64 = unsigned long long;
+
+constexpr float kInfinity = __builtin_huge_valf();
+constexpr float kSmallestNormal = 1.17549435e-38f;
+constexpr int kNone = -1;
+
+template <class T>
+EZ_FN T larger(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class T>
+EZ_FN T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+EZ_FN T magnitude(T x) {
+  return larger(x, -x);
+}
+
+template <class T>
+EZ_FN T round_up(T size, T multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace ez

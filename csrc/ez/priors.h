@@ -1,0 +1,132 @@
+// A node's row of logits: filling it, and taking its actions in order of prior.
+//
+// Only making a child changes the set of unvisited actions. So a row is read at most once per
+// simulation, with vector instructions, and every other step down ignores the number of actions.
+#pragma once
+
+#include "tree.h"
+
+namespace ez {
+
+// People mask with -1e4, -1e9 or minus infinity.
+constexpr float kIllegalLogit = -9000.0f;
+
+// A `fresh_action` that has to be looked for again.
+constexpr int kStale = -2;
+
+// The model's logits from `first` on, with minus infinity for the illegal ones and beyond `width`.
+EZ_FN Floats load_legal(const float* logits, const unsigned char* legal, int first, int width) {
+  Floats block = load_some(logits + first, width - first, -kInfinity);
+  if (legal != nullptr) {
+    block = load_flags(legal + first, width - first) != 0 ? block : splat(-kInfinity);
+  }
+  return block > kIllegalLogit ? block : splat(-kInfinity);
+}
+
+EZ_FN void copy_legal(float* row, const float* logits, const unsigned char* legal, int width) {
+  for (int first = 0; first < width; first += kLanes) {
+    store(row + first, load_legal(logits, legal, first, width));
+  }
+}
+
+EZ_FN float largest_logit(const float* row, int width) {
+  Floats largest = load(row);
+  for (int first = kLanes; first < width; first += kLanes) {
+    largest = larger(largest, load(row + first));
+  }
+  return largest_lane(largest);
+}
+
+EZ_FN int count_legal(const float* row, int width) {
+  Floats count = splat(0.0f);
+  for (int first = 0; first < width; first += kLanes) {
+    count += load(row + first) > -kInfinity ? splat(1.0f) : splat(0.0f);
+  }
+  return int(sum_of_lanes(count));
+}
+
+// Brings the node's summary of its unvisited actions up to date.
+EZ_FN void find_fresh_action(const Tree& tree, int index) {
+  Node& node = tree.nodes[index];
+  if (node.fresh_action != kStale) {
+    return;
+  }
+  float* row = tree.logits(index);
+  const int width = tree.width(index);
+  const float largest = largest_logit(row, width);
+  node.fresh_action = kNone;
+  node.fresh_logit = largest;
+  node.fresh_mass = 0.0f;
+  if (largest == -kInfinity) {
+    return;
+  }
+
+  // The mass is summed anew: subtracting the visited priors from 1 would lose the small ones.
+  const bool first_time = node.total_mass == 0.0f;
+  Floats mass = splat(0.0f);
+  int action = kNone;
+  for (int first = (width - 1) / kLanes * kLanes; first >= 0; first -= kLanes) {
+    const Floats relative = load(row + first) - largest;
+    const unsigned hits = lane_mask(relative == 0.0f);
+    const int hit = first + lowest_bit(hits | 1u << kLanes);
+    action = hits != 0 ? hit : action;
+    mass += exponential(relative);
+    if (first_time) {
+      store(row + first, relative);
+    }
+  }
+  node.fresh_action = action;
+  node.fresh_mass = sum_of_lanes(mass);
+  if (first_time) {
+    node.fresh_logit = 0.0f;
+    node.total_mass = node.fresh_mass;
+  }
+}
+
+EZ_FN float prior_of(const Node& parent, float logit) {
+  return (logit == 0.0f ? 1.0f : exponential(logit)) / parent.total_mass;
+}
+
+EZ_FN void clear_node(Node& node) {
+  node = Node{};
+  node.parent = kNone;
+  node.first_child = kNone;
+  node.next_sibling = kNone;
+  node.fresh_action = kStale;
+}
+
+// Hangs `index` under `parent` as the child for an unvisited action.
+EZ_FN void attach_child(const Tree& tree, int parent, int action, int index) {
+  Node& above = tree.nodes[parent];
+  Node& child = tree.nodes[index];
+  float& logit = tree.logits(parent)[action];
+  child.action = action;
+  child.logit = logit;
+  child.prior = prior_of(above, logit);
+  child.parent = parent;
+  child.next_sibling = above.first_child;
+  above.first_child = index;
+  above.fresh_action = kStale;
+  logit = -kInfinity;
+}
+
+// The new node has no visits until its values arrive.
+EZ_FN int add_child(const Tree& tree, int parent, int action) {
+  const int index = tree.header.num_nodes++;
+  clear_node(tree.nodes[index]);
+  attach_child(tree, parent, action, index);
+  return index;
+}
+
+// Writes exp(logit - fresh_logit) * scale for the root's unvisited actions, and 0 for the others.
+EZ_FN void write_unvisited_shares(const Tree& tree, float scale, float* shares) {
+  const Node& root = tree.root();
+  const float reference = root.fresh_action == kNone ? 0.0f : root.fresh_logit;
+  const int width = tree.width(kRoot);
+  for (int first = 0; first < width; first += kLanes) {
+    const Floats relative = load(tree.logits(kRoot) + first) - reference;
+    store_some(shares + first, width - first, exponential(relative) * scale);
+  }
+}
+
+}  // namespace ez
