@@ -1,0 +1,76 @@
+"""The only code that needs a GPU: loading the kernels, launching them and capturing a graph."""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+
+from .arrays import Fields
+from .cuda_compiler import KERNELS, cached_cubin, import_cuda
+from .device_trees import Launch
+
+# Neighbouring trees take different paths, so small blocks spread the work over more of the GPU.
+_TREES_PER_BLOCK = 32
+
+
+def _unwrap(returned: tuple[Any, ...]) -> Any:
+    error, *values = returned
+    if int(error) != 0:
+        raise RuntimeError(f"The CUDA driver failed with {error.name}")
+    return values[0] if values else None
+
+
+@cache
+def launcher(device: torch.device) -> Launch:
+    if device.type != "cuda":
+        raise ValueError(f'tree_device="cuda" needs a root on a CUDA device, not on {device}')
+    driver = import_cuda("cuda.bindings.driver")
+    major, minor = torch.cuda.get_device_capability(device)
+    cubin = cached_cubin(f"sm_{major}{minor}")
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()  # Makes torch's context this thread's current one.
+        module = _unwrap(driver.cuModuleLoadData(cubin))
+        functions = {
+            name: _unwrap(driver.cuModuleGetFunction(module, name.encode())) for name in KERNELS
+        }
+
+    def launch(kernel: str, num_trees: int, arguments: tuple[bytes, ...]) -> None:
+        pointers = (ctypes.c_char_p * len(arguments))(*arguments)
+        grid = (-(-num_trees // _TREES_PER_BLOCK), 1, 1)
+        block = (_TREES_PER_BLOCK, 1, 1)
+        with torch.cuda.device(device):
+            # Looked up each time, because a capture changes the current stream.
+            stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
+            parameters = ctypes.addressof(pointers)
+            _unwrap(
+                driver.cuLaunchKernel(functions[kernel], *grid, *block, 0, stream, parameters, 0)
+            )
+
+    return launch
+
+
+def capture(search: Callable[[], Fields], device: torch.device) -> Callable[[], Fields]:
+    """Records `search`. Every call of the result runs it again, into the same tensors."""
+    graph = torch.cuda.CUDAGraph()
+    torch.clear_autocast_cache()  # The graph must cast the weights itself, to see their updates.
+    try:
+        with (
+            torch.cuda.device(device),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+        ):
+            result = search()
+    except RuntimeError as error:
+        error.add_note(
+            "This happened while cuda_graph=True captured the model. It must not read values on "
+            "the host (.item(), .cpu(), an `if` on a tensor) or make shapes that depend on them."
+        )
+        raise
+
+    def replay() -> Fields:
+        with torch.cuda.device(device):
+            graph.replay()
+        return result
+
+    return replay

@@ -1,0 +1,39 @@
+"""What arrays.py does, for tensors that must stay on their device."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from .arrays import FLAG, FLOAT, INDEX, Conform, check_shape, conform_numpy
+from .limits import host_memory
+
+TORCH_DTYPES = {FLOAT: torch.float32, FLAG: torch.bool, INDEX: torch.int64}
+
+
+def _conform_tensor(
+    device: torch.device, name: str, given: Any, dtype: np.dtype, shape: tuple[int, ...]
+) -> torch.Tensor:
+    if not isinstance(given, torch.Tensor):
+        return torch.from_numpy(conform_numpy(name, given, dtype, shape).copy()).to(device)
+    check_shape(name, tuple(given.shape), shape)
+    if given.is_complex() or (dtype is INDEX and given.is_floating_point()):
+        wanted = "integers" if dtype is INDEX else "real numbers"
+        raise TypeError(f"{name} must be an array of {wanted}, not {given.dtype}")
+    # Whether numbers are a proper mask cannot be seen without reading them, so they stay numbers.
+    if dtype is FLAG and given.dtype is not torch.bool:
+        dtype = FLOAT
+    tensor = given.detach().to(device, TORCH_DTYPES[dtype]).reshape(shape)
+    has_contiguous_rows = len(shape) == 1 or (len(shape) == 2 and tensor.stride(1) == 1)
+    return tensor if has_contiguous_rows else tensor.contiguous()
+
+
+def conform_on(device: torch.device) -> Conform:
+    return partial(_conform_tensor, device)
+
+
+def device_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return host_memory()

@@ -1,0 +1,75 @@
+"""Builds the C++ kernels and their Cython binding. The metadata is in pyproject.toml."""
+
+import platform
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = "csrc/cpu/kernels.cpp"
+HEADERS = sorted(str(path) for path in Path("csrc").rglob("*.h"))
+
+COMPILE_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    "-g0",
+    "-fvisibility=hidden",
+    "-fno-math-errno",
+    "-fno-wrapv",
+    "-ffp-contract=off",  # Fused multiply-adds would make results depend on the processor.
+    "-Wno-psabi",  # Vectors never cross a library's boundary.
+]
+OPENMP_FLAGS = ["-fopenmp"] if sys.platform == "linux" else []
+
+# Folders outside ez/ that ship inside it.
+DATA_PACKAGES = {"ez.configs": "configs", "ez.mcts.include": "csrc"}
+
+
+class BuildKernels(build_ext):
+    """On x86-64, compiles the kernels a second time for AVX2. The choice is made at run time."""
+
+    def build_extension(self, extension: Extension) -> None:
+        if KERNELS in extension.sources and platform.machine() == "x86_64":
+            extension.define_macros.append(("EZ_HAS_AVX2_KERNELS", None))
+            extension.extra_objects = self.compiler.compile(
+                [KERNELS],
+                output_dir=str(Path(self.build_temp) / "avx2"),
+                macros=[("EZ_KERNELS", "avx2_kernels")],
+                include_dirs=["csrc"],
+                extra_postargs=[*COMPILE_FLAGS, "-mavx2"],
+            )
+        super().build_extension(extension)
+
+
+def binding(source: Path, *cpp_sources: str) -> Extension:
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        sources=[str(source), *cpp_sources],
+        depends=HEADERS,
+        include_dirs=["csrc", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+        extra_compile_args=COMPILE_FLAGS + OPENMP_FLAGS,
+        extra_link_args=OPENMP_FLAGS,
+        language="c++",
+    )
+
+
+EXTENSIONS = [
+    binding(Path("ez/mcts/_engine.pyx"), KERNELS, "csrc/cpu/launch.cpp", "csrc/cpu/threads.cpp"),
+]
+
+setup(
+    packages=[*find_packages(include=["ez", "ez.*"]), *DATA_PACKAGES],
+    package_dir={"ez": "ez", **DATA_PACKAGES},
+    package_data={
+        "": ["py.typed", "*.pyi", "*.html"],
+        "ez.configs": ["*.yaml"],
+        "ez.mcts.include": ["ez/*.h", "cuda/*.cu"],
+    },
+    include_package_data=False,
+    ext_modules=cythonize(EXTENSIONS, build_dir="build/cython", language_level=3),
+    cmdclass={"build_ext": BuildKernels},
+)
