@@ -23,7 +23,6 @@ clip_rewards: true
 search:
   num_simulations: 16
   num_top_actions: 4
-  variant: efficientzero
 network:
   kind: resnet
   latent_size: 64

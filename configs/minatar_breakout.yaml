@@ -6,6 +6,7 @@ warmup_steps: 2000
 train_every: 128
 replay_capacity: 50000
 eval_every: 20000
+eval_episodes: 50
 checkpoint_every: 20000
 max_episode_steps: 2500
 updates_per_round: 8

@@ -95,4 +95,6 @@ class Agent:
         policy = self.network.policy_head(latent)
         if self.spaces.discrete:
             return {"value": value, "logits": policy}
-        return {"value": value, "proposal": self.network.gaussian(policy)}
+        mean, std = self.network.gaussian(policy)
+        # With any wider spread, the tanh would push most exploring candidates onto the bounds.
+        return {"value": value, "proposal": (mean, std.clamp(max=0.5))}

@@ -44,7 +44,8 @@ class NetworkSettings(Settings):
 class SearchSettings(Settings):
     num_simulations: NonNegativeInt = 16
     num_top_actions: int = Field(default=16, ge=2)  # For continuous actions, the candidates.
-    variant: Literal["mctx", "efficientzero"] = "mctx"
+    # "mctx" stretches any difference between actions to full scale, an untrained model's noise too.
+    variant: Literal["mctx", "efficientzero"] = "efficientzero"
     c_scale: PositiveFloat = 0.1
 
 

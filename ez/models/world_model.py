@@ -76,12 +76,9 @@ class WorldModel(nn.Module):
 
     @staticmethod
     def gaussian(policy: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and std, before the tanh, from `policy_head`'s output.
-
-        Both are bounded, so that a saturated policy still proposes different candidates.
-        """
+        """The mean and std, before the tanh, from `policy_head`'s output."""
         mean, spread = policy.chunk(2, -1)
-        return 3 * torch.tanh(mean / 3), 0.1 + 1.4 * spread.sigmoid()
+        return mean, 0.1 + functional.softplus(spread)
 
     def consistency_loss(self, predicted: Tensor, observed: Tensor) -> Tensor:
         """SimSiam's loss between predicted latent states and those of the real observations."""

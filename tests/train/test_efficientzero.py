@@ -16,7 +16,8 @@ from ez.train.folder import read_metrics
 from ez.train.loop import train
 
 TOY = {"steps": 800, "warmup_steps": 200, "batch_size": 32, "learning_rate": 5e-3}
-TOY |= {"unroll_steps": 3, "reanalyze_per_round": 128, "updates_per_round": 6}
+TOY |= {"unroll_steps": 3, "reanalyze_per_round": 128, "updates_per_round": 12}
+TOY |= {"network": {"bins": 3, "value_limit": 3, "reward_limit": 3}}
 
 
 @pytest.mark.parametrize("value_prefix", [False, True])
@@ -27,9 +28,10 @@ def test_it_learns_to_open_a_lock(tmp_path, value_prefix):
 
 
 def test_the_policy_learns_nothing_without_the_searchs_targets(tmp_path):
-    train(make_config(TOY, ["env=Lock-v0", "search_targets=false", "steps=300"]), tmp_path)
-    assert read_metrics(tmp_path)[-1]["policy_loss"] == pytest.approx(np.log(2) / 2, abs=0.05)
-    assert not load_checkpoint(tmp_path).tensors["network.policy_head.1.2.weight"].any()
+    train(make_config(TOY, ["env=Lock-v0", "search_targets=false", "steps=256"]), tmp_path)
+    weights = load_checkpoint(tmp_path).tensors  # Both layers started at 0.
+    assert weights["network.value_head.1.2.weight"].any()
+    assert not weights["network.policy_head.1.2.weight"].any()
 
 
 def test_it_learns_to_aim_within_uneven_bounds(tmp_path):

@@ -8,6 +8,7 @@ network too.
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ from ..learner import Actor, Learner
 
 _ROOTS_PER_SEARCH = 1024  # Enough to hide the cost of a call, and small enough for images.
 _NEVER = -1
+# Each search sharpens the last one's policy. Unchecked, early noise makes the logits so lopsided
+# that no later search can overturn them.
+_SMOOTHING = 0.03
 
 
 class Config(AgentSettings, RunConfig):
@@ -72,13 +76,11 @@ class EfficientZero(Learner):
             seed = int(self.rng.integers(2**31))
             self.noise = ez.ColoredNoise(shape, beta=config.noise_beta, seed=seed)
 
-        choices = spaces.num_actions or config.search.num_top_actions
         self.searched_at = replay.add_column((), np.int64, _NEVER)
         self.network_values = replay.add_column((), np.float32)
         self.search_values = replay.add_column((), np.float32)
-        self.policies = replay.add_column((choices,), np.float32)
-        if not spaces.discrete:
-            self.candidates = replay.add_column((choices, spaces.action_size), np.float32)
+        # The search's policy over discrete actions, or the best continuous action that it found.
+        self.policy_targets = replay.add_column((spaces.action_size,), np.float32)
 
     # Playing
 
@@ -118,21 +120,13 @@ class EfficientZero(Learner):
         root = agent.root(observation)
         result = targets = agent.search(agent.model, root, **noise)
         if not self.config.search_targets:
-            sampler = agent.search.sampler
-            bare = ez.GumbelSearch(
-                num_simulations=0,
-                discount=1.0,
-                sampler=sampler,
-                num_top_actions=self.config.search.num_top_actions,
-            )
-            targets = bare(agent.model, root, explore=False)
+            targets = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
         self.searched_at[rows] = self.replay.steps_added
         self.network_values[rows] = root.value.cpu().numpy()
         # The improved policy's value. `result.value` also averages in the actions found to be bad.
         self.search_values[rows] = (targets.policy * targets.q_values).sum(1).cpu().numpy()
-        self.policies[rows] = targets.policy.cpu().numpy()
-        if targets.candidates is not None:
-            self.candidates[rows] = targets.candidates.cpu().numpy()
+        improved = targets.policy if self.spaces.discrete else targets.action
+        self.policy_targets[rows] = improved.cpu().numpy()
         return result.action
 
     def _reanalyze(self) -> None:
@@ -241,16 +235,16 @@ class EfficientZero(Learner):
         return torch.stack(latents, 1), torch.stack(features, 1)
 
     def _policy_loss(self, policy: Tensor, rows: np.ndarray) -> Tensor:
-        """Cross-entropy with the search's policy, over actions or over sampled candidates."""
+        targets = self.tensor(self.policy_targets[rows])
         if self.spaces.discrete:
-            log_probabilities = policy.log_softmax(-1)
-        else:
-            mean, std = self.network.gaussian(policy[:, :, None])
-            squashed = self.network.encode_action(self.tensor(self.candidates[rows]))
-            # The tanh's Jacobian and the Gaussian's constant have no gradient, and are left out.
-            deviation = (squashed.clamp(-0.999, 0.999).atanh() - mean) / std
-            log_probabilities = -(0.5 * deviation.square() + std.log()).mean(-1)
-        return -(self.tensor(self.policies[rows]) * log_probabilities).sum(-1)
+            targets = targets * (1 - _SMOOTHING) + _SMOOTHING / self.spaces.num_actions
+            return -(targets * policy.log_softmax(-1)).sum(-1)
+        # The best candidate's likelihood. Weighting all of them would pull the mean to the bounds,
+        # where the tanh piles them up. Terms without a gradient are left out.
+        mean, std = self.network.gaussian(policy)
+        # The clamp keeps the mean near enough to 0 for candidates to reach the other side.
+        best = self.network.encode_action(targets).clamp(-0.95, 0.95).atanh()
+        return (0.5 * ((best - mean) / std).square() + std.log()).mean(-1)
 
     def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
         observation = self.replay.observations(rows)
