@@ -59,6 +59,7 @@ def binding(source: Path, *cpp_sources: str) -> Extension:
 
 EXTENSIONS = [
     binding(Path("ez/mcts/_engine.pyx"), KERNELS, "csrc/cpu/launch.cpp", "csrc/cpu/threads.cpp"),
+    binding(Path("ez/sim/_uct.pyx")),
 ]
 
 setup(
@@ -67,7 +68,7 @@ setup(
     package_data={
         "": ["py.typed", "*.pyi", "*.html"],
         "ez.configs": ["*.yaml"],
-        "ez.mcts.include": ["ez/*.h", "cuda/*.cu"],
+        "ez.mcts.include": ["ez/*.h", "cpu/uct*.h", "cuda/*.cu"],
     },
     include_package_data=False,
     ext_modules=cythonize(EXTENSIONS, build_dir="build/cython", language_level=3),

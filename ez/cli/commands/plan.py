@@ -1,0 +1,91 @@
+"""Play by searching in the environment itself, with UCT. Nothing is trained.
+
+In a game for two the search plays both sides, and the return is the first player's.
+
+  ez plan CartPole-v1 --episodes 5
+  ez plan ALE/Pong-v5 --workers 8 --max-steps 300 --video pong.gif
+  ez plan open_spiel:connect_four --simulations 1000
+"""
+
+import argparse
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..display import print_results
+
+# The flags that are settings of UCTSearch, whose defaults they keep.
+_SETTINGS = ("workers", "rollout_steps", "discount", "value_mix")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("env", metavar="ENV", help="a Gymnasium id, or open_spiel:GAME")
+    add("--simulations", type=int, default=128, metavar="N", help="for each move (default: 128)")
+    add("--workers", type=int, metavar="N", help="processes for the rollouts (default: none)")
+    add("--episodes", type=int, default=1, metavar="N", help="default: 1")
+    add("--max-steps", type=int, metavar="N", help="stop an episode after this many moves")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--rollout-steps", type=int, metavar="N", help="the longest rollout (default: 100)")
+    add("--discount", type=float, metavar="X", help="within the search (default: 1)")
+    add("--policy", type=Path, metavar="CHECKPOINT", help="a trained run that guides the search")
+    add("--value-mix", type=float, metavar="X", help="the weight of its value (default: 0.5)")
+    add("--video", type=Path, metavar="FILE", help="record the first episode, as .gif or .mp4")
+    add("--json", action="store_true", help="print the results as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    import ez
+    from ez.mcts.validation import integer, optional_integer
+
+    integer("--simulations", args.simulations, 0)
+    integer("--episodes", args.episodes, 1)
+    integer("--seed", args.seed, 0)
+    optional_integer("--max-steps", args.max_steps, 1)
+    if args.value_mix is not None and args.policy is None:
+        raise ValueError("--value-mix needs --policy, which supplies the values")
+    search = ez.sim.UCTSearch(
+        partial(ez.sim.make, args.env),
+        num_simulations=args.simulations,
+        policy=ez.load_policy(args.policy) if args.policy else None,
+        **{name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None},
+    )
+    scores = _play(search, ez.sim.make(args.env), args)
+
+    returns = [score.total_reward for score in scores]
+    moves = sum(score.moves for score in scores)
+    results = {
+        "mean_return": sum(returns) / len(returns),
+        "returns": returns,
+        "moves": moves,
+        "seconds_per_move": sum(score.search_seconds for score in scores) / max(moves, 1),
+    }
+    print_results(results, args.json)
+
+
+def _play(search: Any, simulator: Any, args: argparse.Namespace) -> list[Any]:
+    import numpy as np
+    from tqdm import tqdm
+
+    from ez.sim.episodes import Score, play_episode
+    from ez.sim.video import record_video
+
+    scores: list[Score] = []
+    with ExitStack() as stack:
+        add_frame = stack.enter_context(record_video(args.video, simulator)) if args.video else None
+        stack.enter_context(search)
+        # The delay keeps the bar away from an error at the first move.
+        progress = stack.enter_context(tqdm(unit=" moves", mininterval=1, delay=0.5))
+
+        def watch(score: Score) -> None:
+            if add_frame and not scores:
+                add_frame()
+            place = f"episode {len(scores) + 1}/{args.episodes}, return {score.total_reward:g}"
+            progress.set_description_str(place, refresh=False)
+            progress.update(score.moves > 0)
+
+        for episode in range(args.episodes):
+            rng = np.random.default_rng([args.seed, episode])
+            scores.append(play_episode(search, simulator, rng, args.max_steps, watch))
+    return scores

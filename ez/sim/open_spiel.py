@@ -1,0 +1,100 @@
+"""OpenSpiel's turn-based games of perfect information as simulators."""
+
+import random
+from typing import Any
+
+import numpy as np
+
+from .extras import import_extra
+from .records import Transition
+
+pyspiel = import_extra("pyspiel", "openspiel", needed_by="OpenSpiel")
+
+
+class OpenSpielSimulator:
+    """Chance moves, such as dice, are drawn within `reset` and `step`."""
+
+    def __init__(self, name: str, parameters: dict[str, Any]) -> None:
+        self.game = _load_game(name, parameters)
+        self.num_actions = self.game.num_distinct_actions()
+        self._has_tensor = self.game.get_type().provides_observation_tensor
+        self.reset(0)
+
+    def reset(self, seed: int | None = None) -> Transition:
+        self.state = self.game.new_initial_state()
+        self._chance_seed = random.Random(seed).getrandbits(64)
+        self._play_chance()
+        return self._record(0.0, max(self.state.current_player(), 0))
+
+    def step(self, action: int) -> Transition:
+        mover = self.state.current_player()
+        legal = self.current.legal
+        if not (0 <= action < self.num_actions and legal[action]):  # Some games would crash.
+            raise ValueError(f"action {action} is not legal in this position")
+        before = self.state.player_return(mover)
+        self.state.apply_action(action)
+        self._play_chance()
+        return self._record(self.state.player_return(mover) - before, mover)
+
+    def snapshot(self) -> Any:
+        return self.state.clone(), self._chance_seed, self.current
+
+    def restore(self, snapshot: Any) -> None:
+        state, self._chance_seed, self.current = snapshot
+        self.state = state.clone()
+
+    def render(self) -> str:
+        return str(self.state)
+
+    def _play_chance(self) -> None:
+        while self.state.is_chance_node():
+            rng = random.Random(self._chance_seed)  # A seed is far smaller than a generator.
+            outcomes, probabilities = zip(*self.state.chance_outcomes(), strict=True)
+            self.state.apply_action(rng.choices(outcomes, probabilities)[0])
+            self._chance_seed = rng.getrandbits(64)
+
+    def _record(self, reward: float, mover: int) -> Transition:
+        done = self.state.is_terminal()
+        viewer = mover if done else self.state.current_player()
+        if self._has_tensor:
+            observation: Any = np.array(self.state.observation_tensor(viewer), np.float32)
+        else:
+            observation = str(self.state)
+        legal = np.zeros(self.num_actions, bool)
+        legal[self.state.legal_actions()] = True
+        self.current = Transition(
+            observation=observation,
+            reward=reward,
+            done=done,
+            legal=legal,
+            switch_player=viewer != mover,
+        )
+        return self.current
+
+
+def _load_game(name: str, parameters: dict[str, Any]) -> Any:
+    # For an unknown name OpenSpiel would print every name that it knows.
+    if name.partition("(")[0] not in pyspiel.registered_names():
+        raise ValueError(f"OpenSpiel has no game {name!r}; pyspiel.registered_names() lists them")
+    try:
+        game = pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
+    except pyspiel.SpielError as error:
+        raise ValueError(f"cannot load the game {name}: {error}") from error
+    if reason := _objection(game):
+        raise ValueError(f"UCT cannot search {name}: {reason}")
+    return game
+
+
+def _objection(game: Any) -> str | None:
+    kind, kinds = game.get_type(), pyspiel.GameType
+    if kind.dynamics != kinds.Dynamics.SEQUENTIAL:
+        return "its players do not take turns"
+    if kind.information != kinds.Information.PERFECT_INFORMATION:
+        return "it has hidden information, which a snapshot would give away"
+    if kind.chance_mode == kinds.ChanceMode.SAMPLED_STOCHASTIC:
+        return "its random numbers lie outside its state, so it cannot be restored exactly"
+    if game.num_players() > 2:
+        return f"it has {game.num_players()} players, not one or two"
+    if game.num_players() == 2 and kind.utility != kinds.Utility.ZERO_SUM:
+        return "it is not zero-sum"
+    return None

@@ -1,0 +1,167 @@
+"""The simulator's half of a simulation: one step to a new leaf, and a rollout from there."""
+
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..mcts.arrays import FLAG, FLOAT, conform_numpy, to_numpy
+from ..mcts.limits import MAX_WIDTH
+from ..mcts.validation import integer
+from .records import Policy, Simulator, Transition
+
+_ILLEGAL_LOGIT = -9000.0  # As in csrc/ez/priors.h.
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+_MEMBERS = ("num_actions", "snapshot", "restore", "step")
+
+
+class Prediction(NamedTuple):
+    logits: np.ndarray  # float32 [A]; minus infinity where an action is illegal.
+    value: float | None
+
+
+class Position(NamedTuple):
+    """What is kept for a node. The prediction stands in for the observation, which can be large."""
+
+    snapshot: Any
+    prediction: Prediction
+
+
+class Task(NamedTuple):
+    start: Position
+    action: int | None  # None rolls out from `start` itself.
+    seed: int
+
+
+class Outcome(NamedTuple):
+    value: float  # Of the leaf, for whoever moves there.
+    reward: float = 0.0
+    discount: float = 0.0
+    leaf: Position | None = None  # None if no step was asked for, or the episode ended with it.
+
+
+def count_actions(simulator: Any, role: str) -> int:
+    if missing := [name for name in _MEMBERS if not hasattr(simulator, name)]:
+        raise TypeError(
+            f"{role} must be a simulator, but {type(simulator).__name__} has no "
+            f"{', '.join(missing)}. ez.sim.make builds one from an environment's name."
+        )
+    return integer("The simulator's num_actions", simulator.num_actions, 1, MAX_WIDTH)
+
+
+def require_transition(transition: Any, source: str) -> Transition:
+    if not isinstance(transition, Transition):
+        raise TypeError(f"{source} must be an ez.sim.Transition, not {type(transition).__name__}")
+    return transition
+
+
+def _finite(name: str, given: Any) -> float:
+    if not isinstance(given, float | int):
+        given = conform_numpy(name, np.ravel(to_numpy(name, given)), FLOAT, (1,))[0]
+    if not abs(given) <= _LARGEST_FLOAT:
+        raise ValueError(f"{name} must be finite in float32, not {given}")
+    return float(given)
+
+
+class Predictor:
+    """Joins a transition's legal actions with the policy's logits, or with uniform ones."""
+
+    def __init__(self, policy: Policy | None, num_actions: int) -> None:
+        self.policy = policy
+        self.shape = (num_actions,)
+        self.uniform = Prediction(np.zeros(num_actions, FLOAT), None)
+
+    def __call__(self, transition: Transition) -> Prediction:
+        prediction = self.uniform
+        if self.policy is not None:
+            prediction = self._read(self.policy(transition.observation))
+        if transition.legal is None:
+            return prediction
+        legal = conform_numpy("Transition.legal", transition.legal, FLAG, self.shape)
+        return Prediction(np.where(legal, prediction.logits, -np.inf), prediction.value)
+
+    def _read(self, answer: Any) -> Prediction:
+        if not isinstance(answer, tuple | list) or len(answer) != 2:
+            raise TypeError(
+                f"policy must return a pair (logits, value or None), not {type(answer).__name__}"
+            )
+        logits = conform_numpy("The policy's logits", answer[0], FLOAT, self.shape)
+        if not logits.max() < np.inf:
+            raise ValueError(f"The policy's logits must not hold NaN or +inf, as {logits} does")
+        value = None if answer[1] is None else _finite("The policy's value", answer[1])
+        return Prediction(np.where(logits > _ILLEGAL_LOGIT, logits, -np.inf), value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of a `UCTSearch` that rollouts need. It is sent to each worker."""
+
+    make_simulator: Callable[[], Simulator]
+    policy: Policy | None
+    discount: float
+    rollout_steps: int
+    value_mix: float
+
+
+class Rollouts:
+    """Runs tasks on a simulator of its own."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.simulator = recipe.make_simulator()
+        self.num_actions = count_actions(self.simulator, "What make_simulator returns")
+        self.predict = Predictor(recipe.policy, self.num_actions)
+
+    def run(self, task: Task) -> Outcome:
+        self.simulator.restore(task.start.snapshot)
+        if task.action is None:
+            return Outcome(self._evaluate(task.start.prediction, task.seed))
+        reward, discount, prediction = self._step(task.action)
+        if prediction is None:
+            return Outcome(0.0, reward)
+        leaf = Position(self.simulator.snapshot(), prediction)
+        return Outcome(self._evaluate(prediction, task.seed), reward, discount, leaf)
+
+    def _step(self, action: int) -> tuple[float, float, Prediction | None]:
+        """The reward, the signed discount, and a prediction unless nothing follows."""
+        transition = require_transition(self.simulator.step(action), "What step returns")
+        reward = _finite("Transition.reward", transition.reward)
+        discount = self.recipe.discount
+        if transition.done or discount == 0:
+            return reward, 0.0, None
+        return reward, -discount if transition.switch_player else discount, self.predict(transition)
+
+    def _evaluate(self, prediction: Prediction, seed: int) -> float:
+        if prediction.value is None:
+            return self._roll_out(prediction, seed)
+        mix = self.recipe.value_mix
+        if mix == 1:
+            return prediction.value
+        return mix * prediction.value + (1 - mix) * self._roll_out(prediction, seed)
+
+    def _roll_out(self, prediction: Prediction, seed: int) -> float:
+        rng = random.Random(seed)
+        total, weight = 0.0, 1.0
+        for _ in range(self.recipe.rollout_steps):
+            action = self._draw(prediction, rng.random())
+            if action is None:
+                break
+            reward, discount, following = self._step(action)
+            total += weight * reward
+            if following is None:
+                return total
+            weight *= discount
+            prediction = following
+        return total + weight * (prediction.value or 0.0)
+
+    def _draw(self, prediction: Prediction, uniform: float) -> int | None:
+        """An action from the prior, or None if none is legal."""
+        if prediction is self.predict.uniform:  # NumPy would take longer than a cheap step.
+            return int(uniform * self.num_actions)
+        largest = prediction.logits.max()
+        if largest == -np.inf:
+            return None
+        cumulative = np.exp(prediction.logits - largest).cumsum(dtype=np.float64)
+        return int(cumulative.searchsorted(uniform * cumulative[-1], side="right"))

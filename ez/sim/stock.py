@@ -1,0 +1,26 @@
+"""The simulators that come with `ez`, by name."""
+
+from typing import Any
+
+from .records import Simulator
+
+_OPEN_SPIEL = "open_spiel:"
+
+
+def make(name: str, **options: Any) -> Simulator:
+    """Builds a simulator, already reset with seed 0.
+
+    `name` is a Gymnasium id such as "CartPole-v1", "MinAtar/Breakout-v1" or "ALE/Pong-v5", or
+    "open_spiel:" and a game. `options` go to `gymnasium.make`, or are the game's parameters.
+    One that cannot be restored exactly is refused with a ValueError that says why.
+    """
+    if not isinstance(name, str):
+        raise TypeError(f'name must be a string such as "CartPole-v1", not {type(name).__name__}')
+    # The imports are late so that a worker loads only the library that it needs.
+    if name.startswith(_OPEN_SPIEL):
+        from .open_spiel import OpenSpielSimulator
+
+        return OpenSpielSimulator(name.removeprefix(_OPEN_SPIEL), options)
+    from .environments import make_simulator
+
+    return make_simulator(name, options)
