@@ -136,6 +136,13 @@ class Replay:
         following = (rows + self.lanes) % self.size
         return rows[self.age(following) < count]
 
+    def forget(self, keep: int) -> None:
+        """Stops sampling any but the `keep` steps played last."""
+        rows = self.latest(keep)
+        priorities = self._priority[rows]
+        self._priority[:] = 0
+        self._priority[rows] = priorities
+
     def sample(self, count: int) -> np.ndarray:
         """Rows of played steps, drawn uniformly with replacement."""
         self._require_steps()

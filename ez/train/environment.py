@@ -64,7 +64,7 @@ class Environment:
         )
 
     def _record(self, observation: Any, info: dict[str, Any]) -> None:
-        frame = dict(_arrays(self.env.observation_space, observation))
+        frame = dict(named_arrays(self.env.observation_space, observation))
         # The first observation decides whether there is a mask. A last one may come without.
         masked = "legal" in self.frames[0] if self.frames else "action_mask" in info
         if masked and self.spaces.discrete:
@@ -85,13 +85,13 @@ def observe(environments: Sequence[Environment], frame_stack: int) -> Observatio
     }
 
 
-def _arrays(
+def named_arrays(
     space: gym.Space, value: Any, name: str = "observation"
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Copies, since an environment may reuse its buffers. Discrete values become one-hot."""
     if isinstance(space, Dict):
         for key, part in space.items():
-            yield from _arrays(part, value[key], f"{name}.{key}")
+            yield from named_arrays(part, value[key], f"{name}.{key}")
     elif isinstance(space, Box):
         compact = space.dtype in (np.uint8, np.bool_)
         array = np.array(value, space.dtype if compact else np.float32, ndmin=1)
@@ -110,7 +110,7 @@ def _describe(env: gym.Env) -> Spaces:
         raise ValueError(f"the action space is {kind}; only Discrete and Box are supported")
     if not observations.is_np_flattenable:
         raise ValueError(f"observations must have a fixed shape, unlike {observations}")
-    example = _arrays(observations, observations.sample())
+    example = named_arrays(observations, observations.sample())
     streams = {name: Stream(array.shape, array.dtype.name) for name, array in example}
     if isinstance(actions, Discrete):
         return Spaces(observations=streams, num_actions=int(actions.n))

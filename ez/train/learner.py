@@ -1,7 +1,7 @@
 """What the run loop asks of a learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import gymnasium as gym
 import numpy as np
@@ -26,6 +26,8 @@ class Learner(nn.Module, ABC):
     survive a resume. Random numbers come from `rng` or from torch, both seeded by the run loop.
     """
 
+    plays = True  # False for one that learns from stored episodes. Steps then only pace it.
+
     def __init__(self, config: RunConfig, spaces: Spaces, replay: Replay) -> None:
         super().__init__()
         self.spaces, self.replay = spaces, replay
@@ -36,6 +38,9 @@ class Learner(nn.Module, ABC):
     @classmethod
     def make_env(cls, config: RunConfig) -> gym.Env:
         return make_env(config)
+
+    def prepare(self, envs: Sequence[gym.Env]) -> None:
+        """Sets up what only training needs, after any restore and before the first reset."""
 
     @abstractmethod
     def explore(self, observation: Observation, env_steps: int) -> np.ndarray:
@@ -52,9 +57,13 @@ class Learner(nn.Module, ABC):
     def episode_ended(self, lane: int) -> None:
         """The training environment of that index starts a new episode."""
 
+    def evaluate(self, mean_return: Callable[[Actor], float]) -> dict[str, float]:
+        """The figures to log every `eval_every` steps, `eval_return` among them."""
+        return {"eval_return": mean_return(self.exploit)}
+
     def report(self, mean_return: Callable[[Actor], float]) -> dict[str, float]:
         """The results of a finished run and of `ez eval`."""
-        return {"eval_return": mean_return(self.exploit)}
+        return self.evaluate(mean_return)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)

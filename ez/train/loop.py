@@ -96,6 +96,7 @@ class Run:
         self.replay = self.learner.replay
         if checkpoint:
             self._restore(checkpoint)
+        self.learner.prepare([env.env for env in environments])
         for lane, env in enumerate(environments):
             env.reset(int(self.rng.integers(2**31)))
             self.replay.start(lane, env.frames[0])
@@ -115,10 +116,7 @@ class Run:
                             self._figures[name].append(value)
                 evaluate = self._due(before, config.eval_every) or self._finished()
                 if evaluate:
-                    score = mean_return(config, self.learner.exploit, progress.env_steps)
-                    progress.last_eval_return = score
-                    self._figures["eval_return"].append(score)
-                    bar.set_postfix(eval_return=f"{score:.1f}")
+                    bar.set_postfix(eval_return=f"{self._evaluate():.1f}")
                 if evaluate or self._due(before, max(1, config.steps // 100)):
                     self._log()
                 if interrupted.is_set():
@@ -141,6 +139,14 @@ class Run:
         self.folder.write_summary(summary)
         return summary
 
+    def _evaluate(self) -> float:
+        steps = self.progress.env_steps
+        figures = self.learner.evaluate(lambda actor: mean_return(self.config, actor, steps))
+        for name, value in figures.items():
+            self._figures[name].append(value)
+        self.progress.last_eval_return = figures["eval_return"]
+        return figures["eval_return"]
+
     def _finished(self) -> bool:
         goal, score = self.config.stop_return, self.progress.last_eval_return
         reached = goal is not None and score is not None and score >= goal
@@ -153,6 +159,9 @@ class Run:
     def _play(self) -> None:
         """One step in each environment, as far as the budget goes."""
         config, progress = self.config, self.progress
+        if not self.learner.plays:
+            progress.env_steps = min(progress.env_steps + config.num_envs, config.steps)
+            return
         if progress.env_steps < config.warmup_steps:
             actions = np.array([env.random_action(self.rng) for env in self.environments])
         else:
@@ -181,6 +190,7 @@ class Run:
     def _log(self) -> None:
         self._tick()
         row = {"env_steps": self.progress.env_steps, "seconds": round(self.progress.seconds, 2)}
+        row["cpu_seconds"] = round(self.progress.cpu_seconds, 2)
         self.folder.log(row | {name: float(np.mean(v)) for name, v in self._figures.items()})
         self._figures.clear()
 

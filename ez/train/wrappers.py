@@ -55,7 +55,7 @@ class AtariScreens(gym.Wrapper):
         return np.maximum(previous, self._screen), reward, terminated, truncated, info
 
 
-def _shrink_screen(screen: np.ndarray) -> np.ndarray:
+def shrink_screen(screen: np.ndarray) -> np.ndarray:
     planes = torch.from_numpy(np.atleast_3d(screen)).permute(2, 0, 1)[None]
     small = torch.nn.functional.interpolate(planes, (96, 96), mode="bilinear", antialias=True)
     return small[0].permute(1, 2, 0).numpy()
@@ -92,5 +92,5 @@ def make_env(config: RunConfig) -> gym.Env:
         env = ActionRepeat(env, config.action_repeat)
     if has_screen:
         space = gym.spaces.Box(0, 255, (96, 96, *(shape[2:] or [1])), np.uint8)
-        env = gym.wrappers.TransformObservation(env, _shrink_screen, space)
+        env = gym.wrappers.TransformObservation(env, shrink_screen, space)
     return gym.wrappers.TimeLimit(env, config.max_episode_steps)
