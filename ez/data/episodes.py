@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,14 @@ def write_episodes(destination: Any, episodes: Sequence[Episode]) -> None:
 def read_episodes(source: Any, name: str | None = None) -> Iterator[Episode]:
     """Streams the episodes of a path or an open binary file, which errors call `name`."""
     try:
-        with pq.ParquetFile(source, page_checksum_verification=True) as file:
+        # By default pyarrow holds a whole row group, or all of them, in memory.
+        with pq.ParquetFile(
+            source, page_checksum_verification=True, pre_buffer=False, buffer_size=2**20
+        ) as file:
             if version := (file.schema_arrow.metadata or {}).get(_VERSION_KEY):
                 check_version(version.decode(), FORMAT_VERSION)
             seen = set()
-            for rows in _rows_by_episode(file):
-                episode = _from_table(rows)
+            for episode in chain.from_iterable(map(_episodes_in, _whole_episodes(file))):
                 if episode.id in seen:
                     raise ValueError(f"episode {episode.id} appears twice")
                 seen.add(episode.id)
@@ -141,7 +144,8 @@ def _is_observation(column: str) -> bool:
     return column == "observation" or column.startswith("observation.")
 
 
-def _rows_by_episode(file: pq.ParquetFile) -> Iterator[pa.Table]:
+def _whole_episodes(file: pq.ParquetFile) -> Iterator[pa.Table]:
+    """Tables that each hold one or more episodes, none of them cut."""
     names = file.schema_arrow.names
     missing = [name for name in _REQUIRED if name not in names]
     if not any(map(_is_observation, names)):
@@ -156,49 +160,74 @@ def _rows_by_episode(file: pq.ParquetFile) -> Iterator[pa.Table]:
     for batch in file.iter_batches(_ROWS_PER_GROUP, columns=columns, use_threads=False):
         table = pa.table(batch).flatten()  # A struct of observations becomes "observation.NAME".
         ids = _to_integers(table, "episode")
-        starts = np.flatnonzero(np.diff(ids, prepend=ids[:1] - 1))
-        for start, stop in zip(starts, [*starts[1:], len(ids)], strict=True):
-            if pieces and ids[start] != current:
-                yield pa.concat_tables(pieces)
-                pieces = []
-            current = ids[start]
-            pieces.append(table.slice(start, stop - start))
+        # The batch's last episode may go on in the next one, so it is held back.
+        last_start = _bounds(ids)[-1][0]
+        if last_start or (pieces and ids[0] != current):
+            yield pa.concat_tables([*pieces, table.slice(0, last_start)])
+            pieces = []
+        current = ids[-1]
+        pieces.append(table.slice(last_start))
     if pieces:
         yield pa.concat_tables(pieces)
 
 
-def _from_table(rows: pa.Table) -> Episode:
-    episode_id = int(rows["episode"][0].as_py())
+def _bounds(ids: np.ndarray) -> list[tuple[int, int]]:
+    """The start and stop of each run of equal ids."""
+    changes = np.flatnonzero(ids[1:] != ids[:-1]) + 1
+    return list(pairwise([0, *changes.tolist(), len(ids)]))
+
+
+def _episodes_in(rows: pa.Table) -> Iterator[Episode]:
+    """Converts all at once, since a short episode costs more to convert alone than to search."""
+    ids = _to_integers(rows, "episode")
+    bounds = _bounds(ids)
     try:
-        if not np.array_equal(_to_integers(rows, "step"), np.arange(len(rows))):
-            raise ValueError("its rows must be together, with steps 0, 1, 2, … in order")
-        if not pc.is_null(rows["reward"], nan_is_null=True)[-1].as_py():
-            raise ValueError("its last row must hold the last observation, with a null reward")
-        steps = rows.slice(0, len(rows) - 1)
-        actions = _to_numpy(steps, "action")
-        observations = {n: _to_numpy(rows, n) for n in rows.column_names if _is_observation(n)}
-        if "legal" in rows.column_names:
-            observations["legal"] = _to_numpy(rows, "legal").astype(bool)
-        terminated = _ends_with(rows, "terminated")
-        has_truncated = "truncated" in rows.column_names
-        return Episode(
-            id=episode_id,
-            observations={
-                name: values.astype(np.float32) if values.dtype.kind == "f" else values
-                for name, values in observations.items()
-            },
-            actions=actions.astype("f4") if actions.ndim > 1 else _to_integers(steps, "action"),
-            rewards=_to_numpy(steps, "reward").astype(np.float32).reshape(len(steps)),
-            terminated=terminated,
-            truncated=_ends_with(rows, "truncated") if has_truncated else not terminated,
-        )
+        yield from _from_table(rows, ids, bounds)
     except ValueError as error:
-        raise ValueError(f"episode {episode_id}: {error}") from error
+        if len(bounds) == 1:
+            raise ValueError(f"episode {ids[0]}: {error}") from error
+        for start, stop in bounds:  # One by one, to name the episode at fault.
+            yield from _episodes_in(rows.slice(start, stop - start))
 
 
-def _ends_with(rows: pa.Table, flag: str) -> bool:
-    """Loggers put a flag either on the last observation or on the step that led to it."""
-    values = rows[flag].cast(pa.bool_()).fill_null(False).to_numpy()
-    if values[:-2].any():
-        raise ValueError(f"'{flag}' is set at step {values.argmax()}, before its end")
-    return bool(values.any())
+def _from_table(rows: pa.Table, ids: np.ndarray, bounds: list[tuple[int, int]]) -> list[Episode]:
+    starts, stops = np.array(bounds).T
+    step = np.arange(len(rows)) - np.repeat(starts, stops - starts)
+    steps_left = np.repeat(stops - starts - 1, stops - starts) - step
+    if not np.array_equal(_to_integers(rows, "step"), step):
+        raise ValueError("its rows must be together, with steps 0, 1, 2, … in order")
+    if not pc.is_null(rows["reward"], nan_is_null=True).to_numpy()[stops - 1].all():
+        raise ValueError("its last row must hold the last observation, with a null reward")
+
+    played = rows.select(["action", "reward"]).filter(steps_left > 0)
+    actions = _to_numpy(played, "action")
+    actions = actions.astype(np.float32) if actions.ndim > 1 else _to_integers(played, "action")
+    rewards = _to_numpy(played, "reward").astype(np.float32).reshape(len(played))
+    observations = {}
+    for name in filter(_is_observation, rows.column_names):
+        values = _to_numpy(rows, name)
+        observations[name] = values.astype(np.float32) if values.dtype.kind == "f" else values
+    if "legal" in rows.column_names:
+        observations["legal"] = _to_numpy(rows, "legal").astype(bool)
+
+    def ends_with(flag: str) -> np.ndarray:
+        """Loggers put a flag either on the last observation or on the step that led to it."""
+        values = rows[flag].cast(pa.bool_()).fill_null(False).to_numpy()
+        if (early := values & (steps_left > 1)).any():
+            raise ValueError(f"'{flag}' is set at step {step[early.argmax()]}, before its end")
+        return np.logical_or.reduceat(values, starts)
+
+    terminated = ends_with("terminated")
+    truncated = ends_with("truncated") if "truncated" in rows.column_names else ~terminated
+    return [
+        Episode(
+            id=int(ids[start]),
+            observations={name: values[start:stop] for name, values in observations.items()},
+            # Each earlier episode has one row without an action.
+            actions=actions[start - number : stop - number - 1],
+            rewards=rewards[start - number : stop - number - 1],
+            terminated=bool(terminated[number]),
+            truncated=bool(truncated[number]),
+        )
+        for number, (start, stop) in enumerate(bounds)
+    ]
