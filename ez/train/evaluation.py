@@ -1,6 +1,6 @@
 """Playing whole episodes to measure a learner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -51,20 +51,27 @@ def make_learner(config: RunConfig, spaces: Spaces, capacity: int) -> Learner:
     return learner_module(config.learner).LEARNER(config, spaces, replay)
 
 
+@contextmanager
+def _episode_seeds(config: RunConfig, env_steps: int) -> Iterator[Callable[[], int]]:
+    """Also seeds torch for the while, since evaluating must not change the course of training."""
+    rng = np.random.default_rng([config.seed, env_steps, 1])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**62)))
+        yield lambda: int(rng.integers(2**31))
+
+
 def mean_return(config: RunConfig, actor: Actor, env_steps: int = 0) -> float:
     """Plays `eval_episodes` episodes, which depend on the config's seed and on `env_steps`."""
-    rng = np.random.default_rng([config.seed, env_steps, 1])
     remaining, total = config.eval_episodes, 0.0
     with (
         open_environments(config, min(remaining, _EPISODES_AT_ONCE)) as environments,
-        torch.random.fork_rng(devices=[]),  # Evaluating must not change the course of training.
+        _episode_seeds(config, env_steps) as next_seed,
     ):
-        torch.default_generator.manual_seed(int(rng.integers(2**62)))
         while remaining:
             running = environments[:remaining]
             remaining -= len(running)
             for env in running:
-                env.reset(int(rng.integers(2**31)))
+                env.reset(next_seed())
             while running:
                 actions = actor(observe(running, config.frame_stack))
                 for env, action in zip(running, actions, strict=True):
@@ -80,7 +87,16 @@ def final_report(config: RunConfig, learner: Learner) -> dict[str, float]:
     return learner.report(lambda actor: mean_return(config, actor))
 
 
-def evaluate_checkpoint(path: Path, overrides: Sequence[str] = ()) -> dict[str, float]:
+def first_tree(config: RunConfig, learner: Learner) -> str:
+    """The search behind the first move of the final report, as a web page."""
+    with open_environments(config, 1) as (env,), _episode_seeds(config, 0) as next_seed:
+        env.reset(next_seed())
+        return learner.search_tree(observe([env], config.frame_stack)).to_html()
+
+
+def evaluate_checkpoint(
+    path: Path, overrides: Sequence[str] = (), tree_path: Path | None = None
+) -> dict[str, float]:
     checkpoint = load_checkpoint(path)
     on_this_machine = [] if torch.cuda.is_available() else ["device=cpu"]
     config = make_config(checkpoint.config, [*on_this_machine, *overrides])
@@ -90,4 +106,6 @@ def evaluate_checkpoint(path: Path, overrides: Sequence[str] = ()) -> dict[str, 
                 raise ValueError(f"{config.env} has other observations or actions than {path}")
         learner = make_learner(config, env.spaces, capacity=1)
         learner.restore(checkpoint.tensors)
+        if tree_path:
+            tree_path.write_text(first_tree(config, learner), encoding="utf-8")
         return final_report(config, learner)

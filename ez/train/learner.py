@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -64,6 +65,10 @@ class Learner(nn.Module, ABC):
     def report(self, mean_return: Callable[[Actor], float]) -> dict[str, float]:
         """The results of a finished run and of `ez eval`."""
         return self.evaluate(mean_return)
+
+    def search_tree(self, observation: Observation) -> Any:
+        """The tree behind `exploit`, for `ez eval --tree`."""
+        raise ValueError("--tree needs a learner that searches, and this one does not")
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)

@@ -65,6 +65,14 @@ def test_train_and_eval_from_the_command_line(tmp_path, monkeypatch, capsys):
     assert played == {key: printed[key] for key in ("eval_return", "policy_return")}
 
 
+@pytest.mark.parametrize("actions", ["discrete", "box"])
+def test_eval_draws_the_first_search(tmp_path, actions):
+    train(quick_config(f"env_kwargs.actions={actions}", "network.value_prefix=true"), tmp_path)
+    page = tmp_path / "tree.html"
+    assert main(["eval", str(tmp_path), "search.num_simulations=9", "--tree", str(page)]) == 0
+    assert page.read_text(encoding="utf-8").count("<meter") == 1 + 9  # The root, and each leaf.
+
+
 def test_the_seed_alone_decides_a_run(tmp_path):
     def weights(*overrides):
         folder = tmp_path / "".join(overrides)

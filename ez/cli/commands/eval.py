@@ -14,10 +14,13 @@ from ..display import print_results
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run's folder or checkpoint")
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="changes to its config")
+    parser.add_argument(
+        "--tree", type=Path, metavar="FILE.html", help="write the search tree of the first move"
+    )
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
 
 def run(args: argparse.Namespace) -> None:
     from ez.train.evaluation import evaluate_checkpoint
 
-    print_results(evaluate_checkpoint(args.folder, args.overrides), args.json)
+    print_results(evaluate_checkpoint(args.folder, args.overrides, args.tree), args.json)

@@ -93,6 +93,12 @@ class EfficientZero(Learner):
         result = agent.search(agent.model, agent.root(observation), explore=False)
         return result.action.cpu().numpy()
 
+    def search_tree(self, observation: Observation) -> Any:
+        agent = self.agent
+        return agent.search(
+            agent.model, agent.root(observation), explore=False, keep_tree=True
+        ).tree
+
     def episode_ended(self, lane: int) -> None:
         if self.noise:
             self.noise.reset([lane])

@@ -1,0 +1,54 @@
+learner: efficientzero
+seed: 0
+device: cpu
+threads: 1
+env: Noise-v0
+env_kwargs:
+  observations: image
+  masked: true
+num_envs: 2
+action_repeat: 1
+frame_stack: 1
+max_episode_steps: 27000
+steps: 10
+warmup_steps: 10
+train_every: 10
+replay_capacity: 100000
+discount: 0.99
+eval_every: 5000
+eval_episodes: 2
+stop_return:
+checkpoint_every: 20
+tensorboard: false
+network:
+  kind: resnet
+  latent_size: 2
+  hidden_size: 1
+  projection_size: 4
+  bins: 5
+  value_limit: 300.0
+  reward_limit: 300.0
+  value_prefix: false
+  prefix_horizon: 5
+  lstm_size: 4
+search:
+  num_simulations: 4
+  num_top_actions: 16
+  variant: efficientzero
+  c_scale: 0.1
+updates_per_round: 1
+reanalyze_per_round: 8
+batch_size: 4
+unroll_steps: 5
+td_steps: 5
+learning_rate: 0.001
+weight_decay: 0.0001
+value_weight: 0.5
+consistency_weight: 2.0
+priority_exponent: 0.0
+search_value_age: 2000
+search_value_weight: 0.5
+search_targets: true
+augment: false
+clip_rewards: false
+noise_beta: 0.0

@@ -1,0 +1,52 @@
+learner: efficientzero
+seed: 0
+device: cpu
+threads: 1
+env: Lock-v0
+env_kwargs: {}
+num_envs: 8
+action_repeat: 1
+frame_stack: 1
+max_episode_steps: 27000
+steps: 1200
+warmup_steps: 200
+train_every: 32
+replay_capacity: 100000
+discount: 0.99
+eval_every: 5000
+eval_episodes: 20
+stop_return:
+checkpoint_every: 5000
+tensorboard: false
+network:
+  kind: mlp
+  latent_size: 8
+  hidden_size: 16
+  projection_size: 4
+  bins: 3
+  value_limit: 3.0
+  reward_limit: 3.0
+  value_prefix: true
+  prefix_horizon: 5
+  lstm_size: 8
+search:
+  num_simulations: 16
+  num_top_actions: 16
+  variant: efficientzero
+  c_scale: 0.1
+updates_per_round: 12
+reanalyze_per_round: 128
+batch_size: 32
+unroll_steps: 3
+td_steps: 5
+learning_rate: 0.01
+weight_decay: 0.0001
+value_weight: 0.5
+consistency_weight: 2.0
+priority_exponent: 0.0
+search_value_age: 2000
+search_value_weight: 0.5
+search_targets: true
+augment: false
+clip_rewards: false
+noise_beta: 0.0

@@ -1,0 +1,68 @@
+"""release-0.1/ holds runs that version 0.1 wrote. Never write them again: add a newer folder."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy_tasks  # noqa: F401 (registers the runs' environments)
+from safetensors.torch import save_file
+
+from ez.data.checkpoint import load_checkpoint
+from ez.data.episodes import read_folder
+from ez.models.agent import Agent
+from ez.train.evaluation import evaluate_checkpoint
+from ez.train.loop import resume
+
+STORED = Path(__file__).parent / "release-0.1"
+
+
+@pytest.mark.parametrize(("name", "best"), [("lock", 1), ("aim", 0), ("images", 7)])
+def test_stored_checkpoints_still_play_their_best(name, best):
+    assert evaluate_checkpoint(STORED / name)["eval_return"] == pytest.approx(best, abs=0.2)
+
+
+def test_stored_episodes_still_follow_the_rules_of_their_task():
+    episodes = list(read_folder(STORED / "lock" / "episodes"))
+    assert sum(map(len, episodes)) == 1200
+    for episode in episodes:
+        states = episode.observations["observation"].argmax(1)
+        assert (states[1:] == 2 * states[:-1] + episode.actions).all()
+        assert episode.rewards.sum() == (episode.actions.tolist() == [1, 0, 1])
+        assert episode.terminated == (len(episode) == 3)
+
+
+def test_a_checkpoint_alone_searches_stored_positions():
+    agent = Agent.from_checkpoint(load_checkpoint(STORED / "lock"))
+    won = next(e for e in read_folder(STORED / "lock" / "episodes") if e.rewards.any())
+    root = agent.root(won.stacked(np.arange(3), agent.settings.frame_stack))
+    assert agent.search(agent.model, root, explore=False).action.tolist() == [1, 0, 1]
+
+
+def test_a_stored_run_still_resumes(tmp_path):
+    shutil.copytree(STORED / "aim", tmp_path / "run")
+    summary = resume(tmp_path / "run", ["steps=1240"])
+    assert summary["env_steps"] == 1240
+    assert summary["eval_return"] > -0.2
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({}, "not written by ez"),
+        (dict.fromkeys(["ez.checkpoint", "config", "spaces", "progress"], "2"), "version is 2"),
+    ],
+)
+def test_other_safetensors_files_are_refused(tmp_path, metadata, message):
+    save_file(load_checkpoint(STORED / "aim").tensors, tmp_path / "other", metadata)
+    with pytest.raises(ValueError, match=message):
+        load_checkpoint(tmp_path / "other")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("env=Lock-v0", "other observations or actions"), ("network.bins=9", "no tensor network")],
+)
+def test_a_checkpoint_is_not_played_under_a_config_that_cannot_fit(override, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate_checkpoint(STORED / "aim", [override])
