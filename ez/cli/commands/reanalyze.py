@@ -1,0 +1,55 @@
+"""Search stored episodes again, and write fresh policy and value targets.
+
+Each episode file gives one target file. Run again, the command does only what is left.
+
+  ez reanalyze --checkpoint runs/cartpole-1 --episodes runs/cartpole-1/episodes --out targets
+"""
+
+import argparse
+import os
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+
+from ..display import print_results
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--checkpoint", required=True, metavar="FILE", help="a checkpoint, or a run's folder")
+    add("--episodes", required=True, metavar="DIR", help="a folder or URI with .parquet files")
+    add("--out", required=True, metavar="DIR", help="a folder or URI for the targets")
+    add("--model", metavar="MODULE:FACTORY", help="your own network, in place of ez train's")
+    add("--seed", type=int, metavar="N", help="of the search's noise (default: 0)")
+    add("--num-simulations", type=int, metavar="N", help="in place of the search's own")
+    add("--batch-size", type=int, metavar="N", help="roots in one search (default: 1024)")
+    add("--threads", type=int, metavar="N", help="torch's threads in each worker (default: 1)")
+    add("--device", help="cpu, cuda or cuda:N (default: cuda with --gpus-per-worker, else cpu)")
+    add("--ray", metavar="ADDRESS", help="'local', or a cluster's address (default: no Ray)")
+    add("--workers", type=int, metavar="N", help="Ray actors (default: as many as fit)")
+    add("--gpus-per-worker", type=float, metavar="N", help="may be a fraction (default: 0)")
+    add("--json", action="store_true", help="print the results as JSON")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ez import reanalyze
+
+    if args.model:
+        sys.path.append(os.getcwd())  # An installed command would not look there by itself.
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    del given["run"], given["json"]
+    try:
+        with redirect_stdout(sys.stderr):  # Ray and the user's model may print.
+            summary = reanalyze.run(**given)
+    except reanalyze.IncompleteError as error:
+        if sys.flags.dev_mode:
+            raise
+        summary = error.summary
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("stopped; the same command does what is left") from None
+
+    for reason in summary.failed.values():
+        print(f"ez reanalyze: {reason}", file=sys.stderr)
+    counted = {} if args.json else {"failed": len(summary.failed)}
+    print_results(asdict(summary) | counted, args.json)
+    return 2 if summary.failed else 0

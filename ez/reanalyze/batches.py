@@ -1,0 +1,86 @@
+"""Cuts one file's episodes into batches of roots.
+
+A network's last bits can depend on the rows around a root. The cuts therefore depend on nothing
+but the file and the batch size, and no batch spans two files.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.episodes import Episode, Observation
+
+# Odd, so that all 64 bits of an episode's id count; and 2⁶⁴ over the golden ratio, so that the
+# ranges of root ids of different episodes lie far apart.
+_EPISODE_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """R consecutive rows of a file. B of them are roots, and the others are terminal."""
+
+    episode: np.ndarray  # int64 [R]
+    step: np.ndarray  # int32 [R]
+    is_root: np.ndarray  # bool [R]
+    observation: Observation  # [B, frame_stack, ...]
+
+    def root_ids(self) -> np.ndarray:
+        """int64 [B]"""
+        ids = self.episode.view(np.uint64) * _EPISODE_STRIDE + self.step.astype(np.uint64)
+        return ids.view(np.int64)[self.is_root]
+
+
+class _Span(NamedTuple):
+    """Rows of one episode: `num_roots` roots from step `start`, then perhaps its terminal row."""
+
+    episode: int
+    start: int
+    num_roots: int
+    num_rows: int
+    observation: Observation
+
+
+def cut_batches(episodes: Iterable[Episode], batch_size: int, frame_stack: int) -> Iterator[Batch]:
+    """Every batch but the last has `batch_size` roots. Only a file's sole batch can have none."""
+    spans: list[_Span] = []
+    room = batch_size
+    for episode in episodes:
+        num_rows = len(episode) + 1
+        end_of_roots = num_rows - episode.terminated
+        start = 0
+        while start < num_rows:
+            if room == 0 and start < end_of_roots:
+                yield _joined(spans)
+                spans, room = [], batch_size
+            stop = min(end_of_roots, start + room)
+            observation = episode.stacked(np.arange(start, stop), frame_stack)
+            following = num_rows if stop == end_of_roots else stop
+            spans.append(_Span(episode.id, start, stop - start, following - start, observation))
+            room -= stop - start
+            start = following
+    if spans:
+        yield _joined(spans)
+
+
+def _joined(spans: list[_Span]) -> Batch:
+    episodes, starts, num_roots, num_rows, observations = zip(*spans, strict=True)
+    for episode, observation in zip(episodes, observations, strict=True):
+        for name, frames in observation.items():
+            if frames.shape[2:] != observations[0][name].shape[2:]:
+                raise ValueError(
+                    f"column '{name}' has one shape in episode {episodes[0]} "
+                    f"and another in episode {episode}"
+                )
+    span_of_row = np.repeat(np.arange(len(spans)), num_rows)
+    offsets = np.concatenate([np.arange(count) for count in num_rows])
+    return Batch(
+        episode=np.array(episodes, np.int64)[span_of_row],
+        step=(np.array(starts)[span_of_row] + offsets).astype(np.int32),
+        is_root=offsets < np.array(num_roots)[span_of_row],
+        observation={
+            name: np.concatenate([observation[name] for observation in observations])
+            for name in observations[0]
+        },
+    )

@@ -1,0 +1,241 @@
+"""The whole job: check the arguments, find what is left to do, run it and sum up."""
+
+import os
+import time
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import torch
+from tqdm import tqdm
+
+from ..data.checkpoint import FILE_NAME
+from ..mcts.validation import integer, number, optional_integer
+from .locations import Location
+from .planner import Factory, factory_name
+from .target_files import fingerprint, read_origin
+from .worker import Job, Outcome, Worker, load_planner
+
+_FOOTERS_AT_ONCE = 8  # An object store takes tens of milliseconds for each.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    written: int
+    """Target files made by this run."""
+    skipped: int
+    """Those that an earlier run had finished."""
+    failed: dict[str, str]
+    """The reason, by name, for each episode file that gave no targets."""
+    positions: int
+    """Rows in the files written."""
+    seconds: float
+    search_seconds: float
+    """The time in the model and the search, summed over the workers."""
+
+
+class IncompleteError(ValueError):
+    """Some episode files gave no targets. All the others are finished."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(summary)
+        self.summary = summary
+
+    def __str__(self) -> str:
+        return "\n".join(self.summary.failed.values())
+
+
+def run(
+    *,
+    checkpoint: str | os.PathLike[str],
+    episodes: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    model: str | Factory | None = None,
+    seed: int = 0,
+    num_simulations: int | None = None,
+    batch_size: int = 1024,
+    threads: int = 1,
+    device: str | torch.device | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    gpus_per_worker: float = 0,
+    progress: bool = True,
+) -> Summary:
+    """Searches every position in `episodes`, and writes a target file to `out` for each file.
+
+    Args:
+        checkpoint: A file, or a run's folder. Like the two folders, it may be a URI.
+        model: A function `factory(checkpoint, device)` that returns a `Planner`, or its name as
+            "package.module:factory". None takes the network that `ez train` saved.
+        num_simulations: In place of the search's own.
+        batch_size: Roots in one search.
+        threads: Torch's threads, in each worker.
+        device: The default is "cuda" with `gpus_per_worker`, and "cpu" without.
+        ray: "local", a cluster's address, or "auto". None runs in this process.
+        workers: Ray actors. The default is as many as the cluster holds.
+        progress: Shows a bar on stderr.
+
+    Raises:
+        IncompleteError: At the end, if some files could not be done.
+    """
+    start = time.perf_counter()
+    workers = optional_integer("workers", workers, 1)
+    gpus_per_worker = number("gpus_per_worker", gpus_per_worker, 0)
+    if ray is None and (workers or gpus_per_worker):
+        raise ValueError("workers and gpus_per_worker apply only with ray, such as --ray local")
+    if gpus_per_worker > 1 and gpus_per_worker % 1:
+        raise ValueError(f"gpus_per_worker must be whole if above 1, not {gpus_per_worker}")
+    if model is not None:
+        factory_name(model)
+    source = _find_checkpoint(Location.parse(checkpoint))
+    with source.open() as file:
+        job = Job(
+            checkpoint=source,
+            weights=file.read(),
+            model=model,
+            episodes=Location.parse(episodes),
+            out=Location.parse(out),
+            seed=integer("seed", seed, -(2**63), 2**64 - 1),
+            num_simulations=optional_integer("num_simulations", num_simulations, 0),
+            batch_size=integer("batch_size", batch_size, 1),
+            threads=integer("threads", threads, 1),
+            device=_choose_device(device, ray is not None, gpus_per_worker),
+        )
+    names = _episode_files(job.episodes)
+    # Loaded here for Ray too, so that a mistake shows before a cluster starts.
+    planner = load_planner(job if ray is None else replace(job, device=torch.device("cpu")))
+    pending = _pending_files(job, names, job.settings(planner))
+
+    outcomes: list[Outcome] = []
+    if pending:
+        if ray is not None:
+            from .cluster import reanalyze_on_ray  # Ray is an extra.
+        job.out.system.create_dir(job.out.path)
+        with _Progress(pending, progress) as bar:
+            if ray is None:
+                worker = Worker(job, planner)
+                results = (worker.reanalyze(name, bar.update) for name in pending)
+            else:
+                largest_first = sorted(pending, key=lambda name: -pending[name])
+                results = reanalyze_on_ray(job, largest_first, ray, workers, gpus_per_worker)
+            outcomes = _collect(results, job.out, bar)
+    job.out.remove_leftovers()
+
+    summary = Summary(
+        written=sum(outcome.failure is None for outcome in outcomes),
+        skipped=len(names) - len(pending),
+        failed=dict(sorted((each.name, each.failure) for each in outcomes if each.failure)),
+        positions=sum(outcome.positions for outcome in outcomes),
+        seconds=time.perf_counter() - start,
+        search_seconds=sum(outcome.search_seconds for outcome in outcomes),
+    )
+    if summary.failed:
+        cause = next((outcome.cause for outcome in outcomes if outcome.cause), None)
+        raise IncompleteError(summary) from cause
+    return summary
+
+
+def _find_checkpoint(location: Location) -> Location:
+    if location.is_folder():
+        location /= FILE_NAME
+    if not location.is_file():
+        raise FileNotFoundError(f"there is no checkpoint at {location}")
+    return location
+
+
+def _choose_device(name: str | torch.device | None, on_ray: bool, gpus: float) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if gpus else "cpu"))
+    except RuntimeError:
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be cpu, cuda or cuda:N, not {name}")
+    if on_ray and device.type == "cuda" and not gpus:
+        raise ValueError(f"on Ray, device {device} needs gpus_per_worker")
+    return device
+
+
+def _episode_files(folder: Location) -> list[str]:
+    if not folder.is_folder():
+        raise FileNotFoundError(f"there is no folder of episodes at {folder}")
+    if names := folder.parquet_names():
+        return names
+    inner = folder / "episodes"
+    hint = f"; did you mean {inner}?" if inner.is_folder() else ""
+    raise FileNotFoundError(f"there are no .parquet files in {folder}{hint}")
+
+
+def _pending_files(job: Job, names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, int]:
+    """The rows, by name, of each episode file that has no targets or has changed since."""
+    if job.out.is_file():
+        raise NotADirectoryError(f"{job.out} is a file, not a folder for targets")
+    existing = job.out.parquet_names()
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        sources = pool.map(lambda name: _source_of(job.out / name, settings), existing)
+        finished = set(zip(existing, sources, strict=True))
+        footers = pool.map(lambda name: _read_footer(job.episodes / name), names)
+        return {
+            name: rows
+            for name, (source, rows) in zip(names, footers, strict=True)
+            if (name, source) not in finished
+        }
+
+
+def _source_of(targets: Location, settings: Mapping[str, Any]) -> str:
+    """Refuses any file that this job would not have written, so that none is lost or mixed in."""
+    try:
+        origin = read_origin(targets)
+    except ValueError as error:
+        raise ValueError(f"{error} (remove it, or choose another output folder)") from error
+    for key, wanted in settings.items():
+        if (found := origin.settings.get(key)) != wanted:
+            other = "another checkpoint" if key == "checkpoint" else f"{key} {found}, not {wanted}"
+            raise ValueError(f"{targets} was made with {other}; choose another output folder")
+    return origin.source
+
+
+def _read_footer(episodes: Location) -> tuple[str | None, int]:
+    """The fingerprint and the number of rows."""
+    try:
+        with episodes.open() as file:
+            return fingerprint(file), pq.read_metadata(file).num_rows
+    except (ValueError, OSError, pa.ArrowException):
+        return None, 0  # The worker that gets this file says what is wrong with it.
+
+
+class _Progress(tqdm):
+    """Counts positions: by the batch in this process, and by the file on Ray."""
+
+    def __init__(self, rows: Mapping[str, int], show: bool) -> None:
+        total = sum(rows.values())
+        super().__init__(total=total, unit="position", mininterval=1, disable=not show)
+        self._rows, self._settled, self._failed = rows, 0, 0
+
+    def settle(self, outcome: Outcome) -> None:
+        if outcome.failure:
+            self._failed += 1
+            self.set_postfix(failed_files=self._failed, refresh=False)
+        self._settled += self._rows[outcome.name]
+        self.update(self._settled - self.n)
+
+
+def _collect(
+    results: Generator[Outcome, None, None], out: Location, bar: _Progress
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    has_cause = False
+    with closing(results):
+        for outcome in results:
+            target = out / outcome.name
+            if outcome.failure is None and not target.is_file():
+                failure = f"a worker wrote {target} where this process cannot see it"
+                outcome = Outcome(name=outcome.name, failure=failure)
+            # A traceback keeps its batch alive, so only the first is kept.
+            outcomes.append(replace(outcome, cause=None) if has_cause else outcome)
+            has_cause |= outcome.cause is not None
+            bar.settle(outcome)
+    return outcomes

@@ -1,0 +1,98 @@
+"""What a job searches with: the reference agent, or a network from the user's factory."""
+
+import math
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..data.checkpoint import load_checkpoint
+from ..mcts.records import Model, Root, Stochastic
+from ..mcts.searches import Search
+from ..mcts.validation import optional_integer
+from ..models.agent import Agent
+from ..models.spaces import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planner:
+    """A job calls `search(model, root(observation))` for each batch of positions."""
+
+    root: Callable[[dict[str, Tensor]], Root]
+    """Takes the observation columns by name, as tensors [B, ...] on the job's device."""
+    model: Model | Stochastic
+    search: Search
+    frame_stack: int | None = None
+    """If given, `root` gets [B, frame_stack, ...], oldest first."""
+
+    def __post_init__(self) -> None:
+        if not callable(self.root):
+            raise TypeError(f"Planner.root must be callable, not {type(self.root).__name__}")
+        if not (callable(self.model) or isinstance(self.model, Stochastic)):
+            raise TypeError(f"Planner.model must be callable, not {type(self.model).__name__}")
+        if not isinstance(self.search, Search):
+            raise TypeError(f"Planner.search must be one of ez's searches, not {self.search!r}")
+        optional_integer("Planner.frame_stack", self.frame_stack, 1)
+
+
+Factory = Callable[[Path, torch.device], Planner]
+
+
+def factory_name(model: str | Factory) -> str:
+    """The name under which target files record the factory."""
+    if isinstance(model, str):
+        return model
+    name = getattr(model, "__qualname__", "<unnamed>")
+    if "<" in name:  # Two closures or partials may differ in ways that no name tells.
+        raise TypeError(
+            f"model must be 'package.module:factory' or a module's own function, not {model!r}"
+        )
+    return f"{model.__module__}:{name}"
+
+
+def find_factory(model: str | Factory | None) -> Factory:
+    if model is None:
+        return _reference_planner
+    if not isinstance(model, str):
+        return model
+    if ":" not in model:
+        raise ValueError(f"model must look like package.module:factory, not {model!r}")
+    try:
+        factory = pkgutil.resolve_name(model)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ImportError(f"cannot import model {model}: {error}") from error
+    if not callable(factory):
+        raise ValueError(f"model {model} must be a function, not {type(factory).__name__}")
+    return factory
+
+
+def _reference_planner(checkpoint: Path, device: torch.device) -> Planner:
+    agent = Agent.from_checkpoint(load_checkpoint(checkpoint), device)
+    return Planner(
+        root=lambda observation: agent.root(_conformed(observation, agent.spaces)),
+        model=agent.model,
+        search=agent.search,
+        frame_stack=agent.settings.frame_stack,
+    )
+
+
+def _conformed(observation: dict[str, Tensor], spaces: Spaces) -> dict[str, Any]:
+    """Checks the columns against the network's inputs, and unflattens those stored flat."""
+    conformed = dict(observation)
+    for name, stream in spaces.observations.items():
+        if name not in observation:
+            raise ValueError(f"the checkpoint's network needs a column named '{name}'")
+        frames = observation[name]
+        shape = tuple(frames.shape[2:])
+        is_flat = len(shape) <= 1 and math.prod(shape) == math.prod(stream.shape)
+        if shape != stream.shape and not is_flat:
+            raise ValueError(
+                f"column '{name}' has shape {list(shape)}, "
+                f"but the checkpoint's network takes {list(stream.shape)}"
+            )
+        conformed[name] = frames.reshape(*frames.shape[:2], *stream.shape)
+    return conformed
