@@ -6,6 +6,7 @@ as when its node is gone. Here a file goes only to an actor that has answered.
 
 import logging
 import os
+import socket
 from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ except ImportError as error:
 from .worker import Job, Outcome, Worker, load_planner
 
 _ATTEMPTS = 3  # After so many deaths, the file or the model is taken to be their cause.
+_CONNECT_SECONDS = 20
 _LOG = logging.getLogger(__name__)
 
 
@@ -61,6 +63,7 @@ def _connected(address: str, local_cpus: int | None) -> Iterator[None]:
             raise ValueError(f"Ray is already connected; to use it pass 'auto', not {address!r}")
         yield
         return
+    _require_listener(address)
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     own: dict[str, Any] = {"num_cpus": local_cpus, "include_dashboard": False}
     try:
@@ -74,6 +77,17 @@ def _connected(address: str, local_cpus: int | None) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would try a mistyped address for many minutes."""
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if not (host and port.isdecimal()):
+        return  # "local", "auto", or something that Ray will refuse.
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise ConnectionError(f"no Ray cluster answers at {address}: {error}") from error
 
 
 def _capacity(cpus: int, gpus: float) -> int:

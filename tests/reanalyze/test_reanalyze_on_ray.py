@@ -124,3 +124,11 @@ def test_a_local_ray_gives_the_reference_networks_very_bits(ray, job, tmp_path):
     assert run(**job, ray="local", workers=2).written == 4
     assert contents(job["out"]) == contents(tmp_path / "in-process")
     assert not ray.is_initialized()
+
+
+def test_an_address_where_nothing_listens_is_refused(ray, job):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(ConnectionError, match=f"no Ray cluster answers at {address}"):
+            run(**job, ray=address)
