@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .mcts.searches import GumbelSearch, PUCTSearch
     from .mcts.trees import Trees
     from .mcts.value_prefix import ValuePrefix
+    from .train.policy import load_policy
 
 __all__ = [
     "CategoricalSampler",
@@ -29,6 +30,7 @@ __all__ = [
     "Trees",
     "ValuePrefix",
     "get_include",
+    "load_policy",
 ]
 
 _HOMES = {
@@ -44,6 +46,7 @@ _HOMES = {
     "Trees": ".mcts.trees",
     "ValuePrefix": ".mcts.value_prefix",
     "get_include": ".mcts.headers",
+    "load_policy": ".train.policy",
 }
 _SUBPACKAGES = ("mcts", "reanalyze", "sim")
 

@@ -1,0 +1,127 @@
+"""The networks of the model-free learners.
+
+One for discrete actions maps observations to `(logits [B, A], value [B])`, so that any of them can
+guide a search, teach a student or stand as an opponent.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .encoders import Batch, Encoder, legal_actions, mlp
+from .spaces import Spaces, Stream
+from .support import Support
+from .world_model import WorldModel
+
+_ILLEGAL = -1e9  # Finite, so that a position with no legal action gives no NaN.
+_LOGIT_PER_RANK = 3.0  # The best action then has a probability of 95%.
+
+
+def masked(scores: Tensor, observation: Batch) -> Tensor:
+    legal = legal_actions(observation)
+    return scores if legal is None else scores.masked_fill(~legal, _ILLEGAL)
+
+
+class QNetwork(nn.Module):
+    """Q(a) = V + A(a) − max A, as in Wang et al., "Dueling Network Architectures" (2016).
+
+    With the maximum in place of their mean, V is the best legal action's value. A search can thus
+    read it without knowing which actions are legal.
+    """
+
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(spaces, frame_stack, size)
+        self.head = mlp(size, size, 1 + spaces.num_actions)
+
+    def q_values(self, observation: Batch) -> Tensor:
+        value, advantages = self._parts(observation)
+        return value + (advantages - advantages.amax(1, keepdim=True))
+
+    def forward(self, observation: Batch) -> tuple[Tensor, Tensor]:
+        # Logits follow the order of Q alone, since its gaps depend on the scale of the rewards.
+        value, advantages = self._parts(observation)
+        ranks = advantages.argsort(dim=1, descending=True, stable=True).argsort(1)
+        return masked(-_LOGIT_PER_RANK * ranks, observation), value[:, 0]
+
+    def _parts(self, observation: Batch) -> tuple[Tensor, Tensor]:
+        output = self.head(self.encoder(observation))
+        return output[:, :1], masked(output[:, 1:], observation)
+
+
+class PolicyValueNetwork(nn.Module):
+    """Two heads, on one encoder or on one each."""
+
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int, *, shared: bool) -> None:
+        super().__init__()
+        self.encoder = Encoder(spaces, frame_stack, size)
+        self.value_encoder = None if shared else Encoder(spaces, frame_stack, size)
+        self.policy_head = mlp(size, size, spaces.num_actions, zero=True)
+        self.value_head = mlp(size, size, 1, zero=True)
+        # The value is regressed in compressed units, or its gradient would swamp the policy's.
+        self.value_support = Support(bins=1, limit=1.0)
+
+    def heads(self, observation: Batch) -> tuple[Tensor, Tensor]:
+        """Logits [B, A], and the value as `value_support` reads it [B, 1]."""
+        features = self.encoder(observation)
+        logits = masked(self.policy_head(features), observation)
+        if self.value_encoder is not None:
+            features = self.value_encoder(observation)
+        return logits, self.value_head(features)
+
+    def forward(self, observation: Batch) -> tuple[Tensor, Tensor]:
+        logits, value = self.heads(observation)
+        return logits, self.value_support.scalar(value)
+
+
+class BarePolicy(nn.Module):
+    """The part of a world model that predicts a policy and a value, without any search."""
+
+    def __init__(self, model: WorldModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, observation: Batch) -> tuple[Tensor, Tensor]:
+        model = self.model
+        latent = model.trunk.represent(observation)
+        value = model.value_support.scalar(model.value_head(latent))
+        return masked(model.policy_head(latent), observation), value
+
+
+class SquashedGaussian(nn.Module):
+    """A policy over actions in [−1, 1]: the tanh of a Gaussian."""
+
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+        super().__init__()
+        self.encoder = Encoder(spaces, frame_stack, size)
+        self.head = mlp(size, size, 2 * spaces.action_size, zero=True)
+
+    def forward(self, observation: Batch, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The action [B, D] for standard normal `noise`, and its log density [B]."""
+        mean, log_std = self.head(self.encoder(observation)).chunk(2, 1)
+        log_std = log_std.clamp(-10, 2)
+        raw = mean + log_std.exp() * noise
+        log_gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
+        # log(1 − tanh²), in a form that stays finite where the tanh saturates.
+        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        return raw.tanh(), (log_gaussian - log_slope).sum(1)
+
+
+class TwinCritics(nn.Module):
+    """Two independent estimates [2, B] of the value of an action in [−1, 1]."""
+
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+        super().__init__()
+        # The action enters as one more stream, so that it passes through both hidden layers.
+        streams = {**spaces.observations, "action": Stream(spaces.action_shape, "float32")}
+        inputs = Spaces(observations=streams)
+        self.frame_stack = frame_stack
+        self.twins = nn.ModuleList(
+            nn.Sequential(Encoder(inputs, frame_stack, size), mlp(size, size, 1)) for _ in range(2)
+        )
+
+    def forward(self, observation: Batch, action: Tensor) -> Tensor:
+        inputs = {**observation, "action": action[:, None].expand(-1, self.frame_stack, -1)}
+        return torch.stack([critic(inputs)[:, 0] for critic in self.twins])

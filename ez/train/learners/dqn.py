@@ -1,0 +1,144 @@
+"""DQN (Mnih et al., 2015), with double Q-learning, n-step returns and prioritised replay."""
+
+import math
+from collections.abc import Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Literal
+
+import gymnasium as gym
+import numpy as np
+import torch
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+from torch import Tensor
+from torch.nn import functional
+
+from ...data.episodes import Observation
+from ...data.replay import Replay
+from ...models.encoders import to_tensors
+from ...models.model_free import QNetwork
+from ...models.settings import Settings
+from ...models.spaces import Spaces
+from ..discrete import DiscreteConfig, DiscreteLearner
+from ..environment import Environment
+from ..model_free import AbsolutePath, ReplayConfig, descend, follow, track
+from ..stored import fill_replay
+
+_MAX_GRADIENT_NORM = 10.0
+_FIRST_CORRECTION = 0.4  # β of prioritised replay, which rises to 1 at the end of the run.
+
+
+class Epsilon(Settings):
+    """The chance of a random action falls from `start` to `end` over `steps`."""
+
+    schedule: Literal["linear", "exponential", "cosine"] = "linear"
+    start: float = Field(default=1.0, ge=0, le=1)
+    end: float = Field(default=0.05, ge=0, le=1)
+    steps: PositiveInt = 10_000
+    restarts: NonNegativeInt = 0  # How often it then jumps back to `start`.
+
+    @model_validator(mode="after")
+    def _check_ratio(self) -> "Epsilon":
+        if self.schedule == "exponential" and not (self.start and self.end):
+            raise ValueError("an exponential schedule needs a start and an end above 0")
+        return self
+
+    def at(self, env_steps: int) -> float:
+        cycle, step = divmod(env_steps, self.steps)
+        if cycle > self.restarts:
+            return self.end
+        done = step / self.steps
+        if self.schedule == "exponential":
+            return self.start * (self.end / self.start) ** done
+        left = 1 - done if self.schedule == "linear" else (1 + math.cos(math.pi * done)) / 2
+        return self.end + left * (self.start - self.end)
+
+
+class QConfig(ReplayConfig, DiscreteConfig):
+    td_steps: PositiveInt = 3
+    double_q: bool = True
+    # The loss is linear beyond this error, so Q tends to a median of returns that spread wider.
+    huber_delta: PositiveFloat = 1.0
+    target_period: PositiveInt = 50  # Updates between moves of the target network.
+    target_rate: float = Field(default=1.0, gt=0, le=1)  # 1 is a hard update, less a soft one.
+    priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
+    epsilon: Epsilon = Epsilon()
+
+
+class Config(QConfig):
+    episodes: AbsolutePath | None = None  # Learns from these alone, and plays only to evaluate.
+
+
+class QLearner(DiscreteLearner):
+    updates: Tensor
+
+    def __init__(self, config: QConfig, spaces: Spaces, replay: Replay) -> None:
+        super().__init__(config, spaces, replay)
+        self.online: QNetwork = self.network  # The one that learns.
+        self.target = deepcopy(self.online).requires_grad_(False)
+        self.optimizer = self.add_optimizer(self.online.parameters())
+        self.register_buffer("updates", torch.tensor(0))
+
+    @staticmethod
+    def make_network(config: QConfig, spaces: Spaces) -> QNetwork:
+        return QNetwork(spaces, config.frame_stack, config.hidden_size)
+
+    @torch.no_grad()
+    def explore(self, observation: Observation, env_steps: int) -> np.ndarray:
+        best = self.online.q_values(to_tensors(observation, self.device)).argmax(1).cpu().numpy()
+        draws = self.rng.random((len(best), self.spaces.num_actions))
+        if "legal" in observation:
+            draws += observation["legal"][:, -1]
+        explores = self.rng.random(len(best)) < self.config.epsilon.at(env_steps)
+        return np.where(explores, draws.argmax(1), best)
+
+    def errors(self, rows: np.ndarray) -> Tensor:
+        """Q of the action played, minus its n-step target [B]."""
+        action, rewards, weight, later = self.transitions(rows, self.config.td_steps)
+        with torch.no_grad():
+            values = self.target.q_values(later)
+            # The network that picks the action must not also value it (van Hasselt et al., 2016).
+            judged = self.online.q_values(later) if self.config.double_q else values
+            target = rewards + weight * values.gather(1, judged.argmax(1, keepdim=True))[:, 0]
+        q_values = self.online.q_values(self.observations(rows))
+        return q_values.gather(1, action[:, None])[:, 0] - target
+
+    def update(self, env_steps: int) -> dict[str, Tensor]:
+        config, replay = self.config, self.replay
+        if config.priority_exponent:
+            correction = _FIRST_CORRECTION + (1 - _FIRST_CORRECTION) * env_steps / config.steps
+            rows, importance = replay.sample_by_priority(config.batch_size, correction)
+        else:
+            rows, importance = replay.sample(config.batch_size), np.ones(1, np.float32)
+        errors = self.errors(rows)
+        losses = functional.huber_loss(errors, torch.zeros_like(errors), "none", config.huber_delta)
+        loss = (losses * self.tensor(importance)).mean()
+        descend(self.optimizer, loss, _MAX_GRADIENT_NORM)
+        if config.priority_exponent:
+            replay.set_priorities(rows, errors.detach().cpu().numpy(), config.priority_exponent)
+        self.updates += 1
+        if self.updates % config.target_period == 0:
+            track(self.online, self.observations(rows))
+            follow(self.target, self.online, config.target_rate)
+        return {"value_loss": loss}
+
+
+class DQN(QLearner):
+    def prepare(self, envs: Sequence[gym.Env]) -> None:
+        super().prepare(envs)
+        if self.config.episodes is not None:
+            self.plays = False
+            env = Environment(envs[0])
+            env.reset()
+            path = Path(self.config.episodes)
+            fill_replay(self.replay, path, env.frames[0], self.spaces.num_actions)
+
+
+LEARNER = DQN

@@ -1,0 +1,89 @@
+"""Soft actor-critic with a learned temperature (Haarnoja et al., 2018)."""
+
+import math
+from copy import deepcopy
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor, nn
+
+from ...data.episodes import Observation
+from ...data.replay import Replay
+from ...models.encoders import Batch, to_tensors
+from ...models.model_free import SquashedGaussian, TwinCritics
+from ...models.spaces import Spaces
+from ..model_free import ModelFreeLearner, ReplayConfig, descend, follow
+
+
+class Config(ReplayConfig):
+    target_rate: float = Field(default=0.01, gt=0, le=1)  # Of the target critics, per update.
+    initial_temperature: PositiveFloat = 0.2
+    target_entropy: float = -1.0  # Per dimension, of actions scaled to [−1, 1].
+
+
+class SAC(ModelFreeLearner):
+    def __init__(self, config: Config, spaces: Spaces, replay: Replay) -> None:
+        super().__init__(config, spaces, replay)
+        if spaces.discrete:
+            raise ValueError(f"sac needs continuous actions, which {config.env} lacks")
+        self.network = SquashedGaussian(spaces, config.frame_stack, config.hidden_size)
+        self.critics = TwinCritics(spaces, config.frame_stack, config.hidden_size)
+        self.target = deepcopy(self.critics).requires_grad_(False)
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
+        self.to(self.device)
+        self.critic_optimizer = self.add_optimizer(self.critics.parameters())
+        # Neither of the two losses depends on the other's parameters, so one step serves both.
+        self.actor_optimizer = self.add_optimizer(
+            [*self.network.parameters(), self.log_temperature]
+        )
+        low, high = (self.tensor(np.array(side, np.float32)) for side in (spaces.low, spaces.high))
+        self.centre, self.radius = (high + low) / 2, ((high - low) / 2).clamp(min=1e-8)
+
+    def explore(self, observation: Observation, env_steps: int) -> np.ndarray:
+        return self._act(observation, spread=1.0)
+
+    def exploit(self, observation: Observation) -> np.ndarray:
+        return self._act(observation, spread=0.0)
+
+    def critic_loss(self, rows: np.ndarray) -> Tensor:
+        action, reward, weight, later = self.transitions(rows, 1)
+        with torch.no_grad():
+            next_action, log_density = self._sample(later)
+            value = self.target(later, next_action).amin(0)
+            target = reward + weight * (value - self.log_temperature.exp() * log_density)
+        q_values = self.critics(self.observations(rows), (action - self.centre) / self.radius)
+        return (q_values - target).square().mean()
+
+    def actor_losses(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Of the policy, and of the temperature, which rises while the entropy is too low."""
+        observation = self.observations(rows)
+        action, log_density = self._sample(observation)
+        value = self.critics(observation, action).amin(0)
+        policy_loss = (self.log_temperature.detach().exp() * log_density - value).mean()
+        entropy = -log_density.detach().mean()
+        surplus = entropy - self.config.target_entropy * self.spaces.action_size
+        return policy_loss, self.log_temperature * surplus
+
+    def update(self, env_steps: int) -> dict[str, Tensor]:
+        rows = self.replay.sample(self.config.batch_size)
+        value_loss = self.critic_loss(rows)
+        descend(self.critic_optimizer, value_loss)
+        policy_loss, temperature_loss = self.actor_losses(rows)
+        descend(self.actor_optimizer, policy_loss + temperature_loss)
+        follow(self.target, self.critics, self.config.target_rate)
+        temperature = self.log_temperature.exp()
+        return {"value_loss": value_loss, "policy_loss": policy_loss, "temperature": temperature}
+
+    def _sample(self, observation: Batch, spread: float = 1.0) -> tuple[Tensor, Tensor]:
+        shape = (len(next(iter(observation.values()))), self.spaces.action_size)
+        # Drawn on the CPU, whose generator an evaluation leaves as it was.
+        return self.network(observation, spread * torch.randn(shape).to(self.device))
+
+    @torch.no_grad()
+    def _act(self, observation: Observation, spread: float) -> np.ndarray:
+        action, _ = self._sample(to_tensors(observation, self.device), spread)
+        return (self.centre + self.radius * action).cpu().numpy()
+
+
+LEARNER = SAC
