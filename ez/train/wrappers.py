@@ -1,21 +1,13 @@
 """Making a Gymnasium environment from its id, with the wrappers that its family needs."""
 
-import importlib
-import os
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 import torch
 
+from ..sim.registry import make_gymnasium
 from .config import RunConfig
-
-# By the namespace of an id: the module that registers it, and the extra that installs that.
-_FAMILIES = {
-    "ALE": ("ale_py", "atari"),
-    "MinAtar": ("minatar.gym", "minatar"),
-    "dm_control": ("shimmy.dm_control_compatibility", "dmc"),
-}
 
 StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
@@ -61,31 +53,12 @@ def shrink_screen(screen: np.ndarray) -> np.ndarray:
     return small[0].permute(1, 2, 0).numpy()
 
 
-def _register(family: str) -> None:
-    module_name, extra = _FAMILIES[family]
-    if family == "dm_control":
-        os.environ.setdefault("MUJOCO_GL", "disable")  # State tasks need no display.
-    try:
-        module = importlib.import_module(module_name)
-    except ImportError as error:
-        raise ImportError(f"{family} needs: pip install 'ez-mcts[{extra}]' ({error})") from error
-    if family == "MinAtar" and "MinAtar/Breakout-v1" not in gym.registry:
-        module.register_envs()
-    if family == "ALE":
-        module.ALEInterface.setLoggerMode(module.LoggerMode.Error)
-
-
 def make_env(config: RunConfig) -> gym.Env:
-    family = config.env.partition("/")[0]
-    if family in _FAMILIES:
-        _register(family)
-    defaults = {"frameskip": 1, "repeat_action_probability": 0.0} if family == "ALE" else {}
-    try:
-        env = gym.make(config.env, **{"disable_env_checker": True, **defaults, **config.env_kwargs})
-    except (gym.error.Error, TypeError) as error:
-        raise ValueError(f"cannot make the environment {config.env}: {error}") from error
+    is_atari = config.env.startswith("ALE/")
+    defaults = {"frameskip": 1, "repeat_action_probability": 0.0} if is_atari else {}
+    env = make_gymnasium(config.env, defaults | config.env_kwargs)
     shape = env.observation_space.shape or ()
-    has_screen = family == "ALE" and len(shape) > 1
+    has_screen = is_atari and len(shape) > 1
     if has_screen:
         env = AtariScreens(env)
     if config.action_repeat > 1:
