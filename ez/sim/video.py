@@ -1,5 +1,7 @@
 """Recording the stock simulators' pictures."""
 
+import importlib.util
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,29 +24,25 @@ def record_video(path: Path, simulator: Any) -> Iterator[Callable[[], None]]:
     interrupted one is written as far as it got.
     """
     imageio = import_extra("imageio.v3", "video", needed_by="A video")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: the folder {path.parent} does not exist")
-    example = simulator.render()
-    rate = _BOARDS_PER_SECOND if isinstance(example, str) else _FRAMES_PER_SECOND
-
-    def encode(pictures: list[Any]) -> bytes:
-        is_animation = path.suffix.lower() in (".gif", ".webp", ".png")
-        timing = {"duration": 1000 / rate, "loop": 0} if is_animation else {"fps": rate}
-        return imageio.imwrite("<bytes>", _to_frames(pictures), extension=path.suffix, **timing)
-
-    try:
-        encode([example, example])
-    except (OSError, ValueError, TypeError) as error:
-        raise ValueError(
-            f"cannot write {path}: use .gif, or for .mp4 pip install imageio-ffmpeg"
-        ) from error
+    suffix = path.suffix.lower()
+    if suffix not in (".gif", ".mp4"):
+        raise ValueError(f"cannot write {path}: use .gif or .mp4")
+    if suffix == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
+        raise ImportError(f"cannot write {path}: use .gif, or pip install imageio-ffmpeg")
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise ValueError(f"cannot write {path}: it must be a file in a writable folder")
+    rate = _BOARDS_PER_SECOND if isinstance(simulator.render(), str) else _FRAMES_PER_SECOND
+    if suffix == ".gif":
+        options = {"duration": 1000 / rate, "loop": 0}
+    else:
+        options = {"fps": rate, "macro_block_size": 2}  # The default would rescale most pictures.
 
     pictures: list[Any] = []
     try:
         yield lambda: pictures.append(simulator.render())
     finally:
         if pictures:
-            path.write_bytes(encode(pictures))
+            imageio.imwrite(path, _to_frames(pictures), extension=suffix, **options)
 
 
 def _to_frames(pictures: list[Any]) -> np.ndarray:
@@ -66,7 +64,8 @@ def _draw_boards(boards: list[str]) -> np.ndarray:
     margin = 12
     ruler = ImageDraw.Draw(Image.new("RGB", (1, 1)))
     corners = np.max([ruler.textbbox((margin, margin), text, font)[2:] for text in boards], axis=0)
-    width, height = (int(corner) + margin for corner in corners)
+    # Video codecs want even sides.
+    width, height = (int(corner) // 2 * 2 + margin for corner in corners)
     frames = []
     for text in boards:
         image = Image.new("RGB", (width, height), "white")

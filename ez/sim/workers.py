@@ -59,17 +59,18 @@ class _Worker:
     def __init__(self, recipe: bytes) -> None:
         # Not forked: the caller has threads, perhaps torch's, whose locks a fork would inherit.
         context = multiprocessing.get_context("spawn")
-        self.executor: Any = ProcessPoolExecutor(1, context, initializer=_follow_parent)
+        self.executor = ProcessPoolExecutor(1, context, initializer=_follow_parent)
         # The process inherits the blocked signal, which leaves Ctrl-C to the caller alone.
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             self.ready: Future[bytes] = self.executor.submit(_call, _set_up, recipe)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        # The executor has no public way to do either of these. Unless its own copy of the result
-        # pipe is closed, it waits for ever for the rest of an answer that a kill has cut short.
-        (self.process,) = self.executor._processes.values()
-        self.executor._result_queue._writer.close()
+        # The executor has no public way to reach its process, or to close its own copy of the
+        # pipe's far end. With that open, it waits for ever for an answer that a kill cut short.
+        internals: Any = self.executor
+        (self.process,) = internals._processes.values()
+        internals._result_queue._writer.close()
 
     def submit(self, task: bytes) -> Future[bytes]:
         try:

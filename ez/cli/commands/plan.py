@@ -78,14 +78,15 @@ def _play(search: Any, simulator: Any, args: argparse.Namespace) -> list[Any]:
         # The delay keeps the bar away from an error at the first move.
         progress = stack.enter_context(tqdm(unit=" moves", mininterval=1, delay=0.5))
 
-        def watch(score: Score) -> None:
-            if add_frame and not scores:
-                add_frame()
-            place = f"episode {len(scores) + 1}/{args.episodes}, return {score.total_reward:g}"
-            progress.set_description_str(place, refresh=False)
-            progress.update(score.moves > 0)
-
         for episode in range(args.episodes):
             rng = np.random.default_rng([args.seed, episode])
-            scores.append(play_episode(search, simulator, rng, args.max_steps, watch))
+            for score in play_episode(search, simulator, rng):
+                if add_frame and episode == 0:
+                    add_frame()
+                place = f"episode {episode + 1}/{args.episodes}, return {score.total_reward:g}"
+                progress.set_description_str(place, refresh=False)
+                progress.update(score.moves > 0)
+                if score.moves == args.max_steps:
+                    break
+            scores.append(score)
     return scores

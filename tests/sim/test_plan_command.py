@@ -1,0 +1,91 @@
+"""`ez plan`, as a user runs it."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+
+import ez
+from ez.cli import main
+
+
+def plan(capsys, command):
+    assert main(["plan", *command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_the_flags(capsys):
+    with pytest.raises(SystemExit):
+        main(["plan", "--help"])
+    assert set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) == {
+        *("--simulations", "--workers", "--episodes", "--max-steps", "--seed", "--rollout-steps"),
+        *("--discount", "--policy", "--value-mix", "--video", "--json", "--help"),
+    }
+
+
+def test_the_pole_stays_up_far_longer_than_in_random_play(capsys):
+    results = plan(capsys, "CartPole-v1 --simulations 16 --max-steps 80 --episodes 2")
+    assert results.pop("seconds_per_move") > 0
+    assert results == {"mean_return": 80, "returns": [80, 80], "moves": 160}
+
+
+def test_the_seed_decides_the_episodes(capsys):
+    first, again, other = (
+        plan(capsys, f"CartPole-v1 --simulations 0 --episodes 4 --seed {seed}")["returns"]
+        for seed in (1, 1, 2)
+    )
+    assert first == again != other
+    assert len(set(first)) > 1
+
+
+def test_the_return_of_a_game_is_the_first_players(capsys):
+    pytest.importorskip("pyspiel")
+    # Whoever takes the last stone loses: with one the first player must, and with two need not.
+    for stones, expected in ((1, -1), (2, 1)):
+        game = f"open_spiel:nim(pile_sizes={stones};0)"
+        assert plan(capsys, f"{game} --simulations 8 --workers 1")["mean_return"] == expected
+
+
+def test_a_policy_from_a_checkpoint_guides_the_search(capsys, monkeypatch):
+    def load_policy(path):
+        assert str(path) == "runs/pole"
+        return lambda state: (np.array([-1.0, 1.0]) * 1e3 * (state[2] + state[3]), None)
+
+    monkeypatch.setitem(vars(ez), "load_policy", load_policy)
+    command = "CartPole-v1 --simulations 0 --max-steps 100 --policy runs/pole"
+    assert plan(capsys, command)["mean_return"] == 100
+
+
+@pytest.mark.parametrize(
+    ("name", "module"),
+    [("open_spiel:tic_tac_toe", "pyspiel"), ("MinAtar/Breakout-v1", "minatar")],
+)
+def test_the_video_has_a_frame_for_each_position(capsys, tmp_path, name, module):
+    pytest.importorskip(module)
+    imageio = pytest.importorskip("imageio.v3")
+    plan(capsys, f"{name} --simulations 2 --max-steps 4 --episodes 2 --video {tmp_path}/play.gif")
+    assert len(imageio.imread(tmp_path / "play.gif")) == 5
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("Nowhere-v0", "cannot make the environment Nowhere-v0"),
+        ("Pendulum-v1", "Discrete"),
+        ("CartPole-v1 --episodes 0", "--episodes must be at least 1"),
+        ("CartPole-v1 --workers -1", "workers must be at least 0"),
+        ("CartPole-v1 --value-mix 1", "needs --policy"),
+        ("open_spiel:tic_tac_toe --video nowhere/play.gif", "a writable folder"),
+        ("open_spiel:tic_tac_toe --video play.txt", "use .gif"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_exit_code_2(capsys, tmp_path, monkeypatch, command, message):
+    if "--video" in command:
+        pytest.importorskip("pyspiel")
+        pytest.importorskip("imageio")
+    monkeypatch.chdir(tmp_path)
+    assert main(["plan", *command.split()]) == 2
+    out, err = capsys.readouterr()
+    assert message in err and err.count("\n") == 1 and not out
+    assert not list(tmp_path.iterdir())
