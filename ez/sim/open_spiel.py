@@ -15,7 +15,9 @@ class OpenSpielSimulator:
     """Chance moves, such as dice, are drawn within `reset` and `step`."""
 
     def __init__(self, name: str, parameters: dict[str, Any]) -> None:
-        self.game = _load_game(name, parameters)
+        self.game = load_game(name, parameters)
+        if reason := _objection(self.game):
+            raise ValueError(f"UCT cannot search {name}: {reason}")
         self.num_actions = self.game.num_distinct_actions()
         self._has_tensor = self.game.get_type().provides_observation_tensor
         self.reset(0)
@@ -72,17 +74,14 @@ class OpenSpielSimulator:
         return self.current
 
 
-def _load_game(name: str, parameters: dict[str, Any]) -> Any:
+def load_game(name: str, parameters: dict[str, Any]) -> Any:
     # For an unknown name OpenSpiel would print every name that it knows.
     if name.partition("(")[0] not in pyspiel.registered_names():
         raise ValueError(f"OpenSpiel has no game {name!r}; pyspiel.registered_names() lists them")
     try:
-        game = pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
+        return pyspiel.load_game(name, parameters) if parameters else pyspiel.load_game(name)
     except pyspiel.SpielError as error:
         raise ValueError(f"cannot load the game {name}: {error}") from error
-    if reason := _objection(game):
-        raise ValueError(f"UCT cannot search {name}: {reason}")
-    return game
 
 
 def _objection(game: Any) -> str | None:
