@@ -52,6 +52,17 @@ def test_the_command_shows_progress_and_prints_its_summary(job, capsys):
     assert list(contents(job["out"])) == NAMES
 
 
+def test_a_training_runs_folder_gives_a_target_for_each_of_its_rows(tmp_path):
+    folder, out = tmp_path / "run", tmp_path / "targets"
+    brief = ["steps=64", "warmup_steps=100", "eval_episodes=1", "max_episode_steps=10"]
+    assert main(["train", "cartpole", *brief, "--out", str(folder)]) == 0
+    assert main(arguments({"checkpoint": folder, "episodes": folder / "episodes", "out": out})) == 0
+    targets, keys = pq.read_table(out), ["episode", "step"]
+    assert len(targets) > 64
+    assert targets.select(keys) == pq.read_table(folder / "episodes").select(keys)
+    assert np.shape(targets["policy"].to_pylist()) == (len(targets), 2)
+
+
 def test_the_flags_stay(capsys):
     with pytest.raises(SystemExit):
         main(["reanalyze", "--help"])
