@@ -70,6 +70,8 @@ class Environment:
         if masked and self.spaces.discrete:
             mask = info.get("action_mask", np.ones(self.spaces.num_actions))
             frame["legal"] = np.array(mask, bool)
+            if not (self.done or frame["legal"].any()):
+                raise ValueError("the environment's action_mask allows nothing, yet it goes on")
         self.frames.append(frame)
 
 

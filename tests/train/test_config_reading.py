@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
-from ez.train.config import config_text, load_config, stock_configs
+from ez.train.config import config_text, known_keys, load_config, stock_configs
+from ez.train.learners.efficientzero import Config
 
 TEXT = "env: CartPole-v1\nlearning_rate: 1e-4\nsteps: 2e3\nsearch:\n  num_simulations: 4\n"
 
@@ -61,3 +64,8 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(ValueError, match=message):
         load_config(tmp_path / "a.yaml")
+
+
+def test_every_key_is_documented():
+    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+    assert {key for key in known_keys(Config) if f"`{key}`" not in manual} == {"network", "search"}

@@ -115,6 +115,12 @@ def test_rewards_are_learned_past_a_termination_but_not_a_truncation(terminated,
     assert losses["reward_loss"].item() == pytest.approx(share * np.log(5))  # 5 equal bins.
 
 
+def test_a_support_too_narrow_for_the_task_is_reported_once(caplog):
+    learner = learner_after([50], True, "network.reward_limit=10", "updates_per_round=3")
+    learner.learn(0)
+    assert caplog.messages == ["A target of size 50 is clipped to 10; raise network.reward_limit."]
+
+
 def test_the_search_recovers_rewards_from_trained_prefixes():
     """Training and search must reset the LSTM at the same depths."""
     torch.manual_seed(0)

@@ -104,6 +104,7 @@ def test_an_existing_run_is_never_overwritten(run, capsys):
         ("env_kwargs.colour=red", "colour"),
         ("env_kwargs.actions=multi", "the action space is MultiDiscrete"),
         ("env_kwargs.observations=sequence", "must have a fixed shape"),
+        ("env_kwargs.masked=wholly", "action_mask allows nothing"),
         ("network.kind=resnet", "needs one image"),
         ("augment=true", "needs images"),
         ("noise_beta=1", "needs continuous actions"),

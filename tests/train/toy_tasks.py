@@ -59,7 +59,8 @@ class Noise(gym.Env):
             "box": spaces.Box(0, np.array([[1, 5], [2, np.inf]], np.float32)),
             "multi": spaces.MultiDiscrete([2, 2]),
         }[actions]
-        self.info = {"action_mask": np.array([0, 1, 1], np.int8)} if masked else {}
+        mask = np.array([0, 0, 0] if masked == "wholly" else [0, 1, 1], np.int8)
+        self.info = {"action_mask": mask} if masked else {}
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)

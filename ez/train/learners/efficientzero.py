@@ -5,6 +5,7 @@ searched again in one large batch. They lag behind the network, and so take the 
 network too.
 """
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -70,6 +71,7 @@ class EfficientZero(Learner):
             self.network.parameters(), weight_decay=config.weight_decay, fused=True
         )
         self.optimizers.append(self.optimizer)
+        self.warned: set[str] = set()
         self.noise = None
         if config.noise_beta:
             shape = (config.num_envs, self.agent.num_explore, spaces.action_size)
@@ -205,6 +207,8 @@ class EfficientZero(Learner):
         if config.network.value_prefix:
             rewards = value_prefixes(rewards, config.network.prefix_horizon)
         values = self.tensor(self.value_targets(window))
+        self._warn_if_clipped("reward_limit", float(np.abs(rewards).max()))
+        self._warn_if_clipped("value_limit", float(values.abs().max()))
 
         latents, reward_features = self._unroll(rows[:, 0], self.tensor(actions))
         flat, by_step = latents.flatten(0, 1), (len(rows), steps + 1)
@@ -226,6 +230,14 @@ class EfficientZero(Learner):
             masked["consistency_loss"] = (loss.view(len(rows), steps), real)
         losses = {name: (loss * self.tensor(mask)).mean(1) for name, (loss, mask) in masked.items()}
         return losses, network.value_support.scalar(value_logits[:, 0].detach()) - values[:, 0]
+
+    def _warn_if_clipped(self, key: str, largest: float) -> None:
+        limit = getattr(self.config.network, key)
+        if largest > 1.1 * limit and self.config.network.bins > 1 and key not in self.warned:
+            self.warned.add(key)
+            logging.getLogger(__name__).warning(
+                "A target of size %.4g is clipped to %g; raise network.%s.", largest, limit, key
+            )
 
     def _unroll(self, rows: np.ndarray, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Latent states [B, K + 1, ...] and the reward head's inputs [B, K, ...]."""
