@@ -100,7 +100,7 @@ def _search_on_host(
         root,
         options,
         threads=plan.search.threads or torch.get_num_threads(),
-        kept=kept and kept.forest,
+        kept=kept.forest if kept else None,
         kept_slots=kept.num_slots if kept else 0,
         host_bytes_per_slot=0 if transfers else state_bytes,
     )

@@ -6,6 +6,7 @@ decision came to a tie, where float32 may rightly decide otherwise.
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class Search:
 
     def ranked(self, node, scores, actions, places=1):
         order = sorted(actions, key=lambda a: (-scores[a], -node.logits[a], a))
-        for better, worse in zip(order[:places], order[1:], strict=False):
+        for better, worse in pairwise(order[: places + 1]):
             gap = scores[better] - scores[worse]
             size = max(abs(scores[better]), abs(scores[worse]), 1e-30)
             if gap > 0 or node.n(better) or node.n(worse):
@@ -163,7 +164,7 @@ class Search:
             leaf.V = leaf.v
         leaf.N += 1
         g = leaf.v
-        for parent, child in reversed(list(zip(path, path[1:], strict=False))):
+        for parent, child in reversed(list(pairwise(path))):
             g = child.reward + child.discount * g
             parent.N += 1
             parent.V += (g - parent.V) / parent.N
