@@ -12,7 +12,15 @@ inline int count_nodes(const Forest& forest, int tree) {
   return Tree(forest, tree).header.num_nodes;
 }
 
-inline const Node* first_node(const Forest& forest, int tree) { return Tree(forest, tree).nodes; }
+// A copy of a node, with its prior even if the search never needed its parent's softmax.
+inline Node read_node(const Forest& forest, int index, int node) {
+  const Tree tree(forest, index);
+  Node copy = tree.nodes[node];
+  if (node != kRoot && copy.prior == 0.0f && copy.logit == 0.0f) {
+    copy.prior = 1.0f / (1.0f + mass_of(tree.logits(copy.parent), tree.width(copy.parent), 0.0f));
+  }
+  return copy;
+}
 
 struct KeptSizes {
   int largest;  // Nodes in one subtree.

@@ -12,7 +12,7 @@ constexpr float kLn2Low = -2.12194440e-4f;
 
 // For x <= 0. Results that would be subnormal are 0.
 template <class F>
-EZ_FN F exponential(F x) {
+EZ_INLINE_FN F exponential(F x) {
   constexpr float kLowest = -87.0f;
   constexpr float kRounder = 12582912.0f;  // Adding 1.5 * 2^23 leaves an integer in the low bits.
   const F bounded = larger(x, splat<F>(kLowest));
@@ -31,7 +31,7 @@ EZ_FN F exponential(F x) {
 
 // For a normal x > 0.
 template <class F>
-EZ_FN F logarithm(F x) {
+EZ_INLINE_FN F logarithm(F x) {
   // x = 2^twos * m, with m between sqrt(1/2) and sqrt(2).
   constexpr unsigned kRootHalf = 0x3f3504f3u;
   constexpr unsigned kOne = 0x3f800000u;
@@ -47,7 +47,7 @@ EZ_FN F logarithm(F x) {
 }
 
 template <class F>
-EZ_FN F hyperbolic_tangent(F x) {
+EZ_INLINE_FN F hyperbolic_tangent(F x) {
   const F decay = exponential(-2.0f * magnitude(x));
   const F size = (1.0f - decay) / (1.0f + decay);
   return x < 0.0f ? -size : size;
@@ -55,7 +55,7 @@ EZ_FN F hyperbolic_tangent(F x) {
 
 // For |x| <= pi / 2.
 template <class F>
-EZ_FN F sine(F x) {
+EZ_INLINE_FN F sine(F x) {
   const F x2 = x * x;
   const F high = -1.0f / 5040 + x2 * (1.0f / 362880 - x2 * (1.0f / 39916800));
   return x + x * x2 * (-1.0f / 6 + x2 * (1.0f / 120 + x2 * high));

@@ -42,6 +42,11 @@ EZ_FN bool is_puct(const Settings& settings) {
   return settings.rule == kPuctMctx || settings.rule == kPuctEfficientZero;
 }
 
+// Gaussian candidates are random already.
+EZ_FN bool draws_root_noise(const Settings& settings) {
+  return settings.explore && settings.sampler != kGaussian;
+}
+
 struct Shape {
   int num_trees;
   int model_width;     // Logits, or action dimensions, in a row from the model.
@@ -181,7 +186,7 @@ EZ_FN Layout plan_layout(const Settings& settings, const Shape& shape) {
   reserve(1, sizeof(TreeHeader), 64);
   layout.contenders = reserve(shape.max_contenders, sizeof(Contender), 4);
   layout.root_logits = reserve(root_stride, 4, 32);
-  layout.root_noise = reserve(is_puct(settings) ? root_stride : 0, 4, 32);
+  layout.root_noise = reserve(root_stride, 4, 32);
   layout.root_samples = reserve(root_sample_words, 4, 4);
   layout.slots = reserve(shape.max_nodes, 4, 4);
   layout.nodes = reserve(shape.max_nodes, sizeof(Node), 64);

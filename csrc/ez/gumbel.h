@@ -59,6 +59,22 @@ EZ_FN ImprovedPolicy improve_policy(const Tree& tree, const Node& node,
   return {fresh, total};
 }
 
+// Fills the root's row of noise, and returns it.
+EZ_FN const float* draw_gumbel(const Tree& tree, const float* given_noise) {
+  const Stream stream(tree.header.key, Purpose::kRootNoise);
+  const int width = tree.width(kRoot);
+  float* noise = tree.root_noise();
+  for (int first = 0; first < width; first += kLanes) {
+    if (given_noise != nullptr) {
+      store(noise + first, load_some(given_noise + first, width - first, 0.0f));
+    } else {
+      const bool draws = draws_root_noise(tree.settings);
+      store(noise + first, draws ? stream.gumbel(lane_counters(first)) : splat(0.0f));
+    }
+  }
+  return noise;
+}
+
 EZ_FN bool ranks_higher(const Contender& a, const Contender& b) {
   if (a.score != b.score) {
     return a.score > b.score;
@@ -111,20 +127,14 @@ struct Gumbel {
     const Settings& settings = tree.settings;
     const int considered = smaller(settings.num_top_actions, tree.status.num_legal);
     const int width = tree.width(kRoot);
-    const Stream stream(tree.header.key, Purpose::kRootNoise);
-    const bool draws = settings.explore && settings.sampler != kGaussian;
+    const float* noise = draw_gumbel(tree, given_noise);
     Contender* ranking = tree.contenders();
 
     int count = 0;
     float to_beat = -kInfinity;
     for (int first = 0; first < width; first += kLanes) {
       const Floats logits = load(tree.logits(kRoot) + first);
-      Floats noisy = logits;
-      if (given_noise != nullptr) {
-        noisy += load_some(given_noise + first, width - first, 0.0f);
-      } else if (draws) {
-        noisy += stream.gumbel(lane_counters(first));
-      }
+      const Floats noisy = logits + load(noise + first);
       unsigned hopefuls = lane_mask((logits > -kInfinity) & (noisy >= to_beat));
       for (; hopefuls != 0; hopefuls &= hopefuls - 1) {
         const int i = lowest_bit(hopefuls);
@@ -140,12 +150,7 @@ struct Gumbel {
     }
 
     for (const Node& child : tree.children(tree.root())) {
-      float noisy = child.logit;
-      if (given_noise != nullptr) {
-        noisy += given_noise[child.action];
-      } else if (draws) {
-        noisy += stream.gumbel(unsigned(child.action));
-      }
+      const float noisy = child.logit + noise[child.action];
       insert_ranked(ranking, count++,
                     {child.action, tree.index_of(child), child.logit, noisy, noisy});
     }

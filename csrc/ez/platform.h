@@ -12,6 +12,9 @@
 #define EZ_FN inline
 #endif
 
+// For arithmetic that is slow as a call, but that overlaps with its neighbours once inlined.
+#define EZ_INLINE_FN __attribute__((always_inline)) EZ_FN
+
 namespace ez {
 
 using int64 = long long;

@@ -45,46 +45,77 @@ EZ_FN int count_legal(const float* row, int width) {
   return int(sum_of_lanes(count));
 }
 
+// The first place where `row` holds `wanted`.
+EZ_FN int find_logit(const float* row, int width, float wanted) {
+  Floats found = splat(-kInfinity);  // Negated places, so that the first is the largest.
+  Floats places = -signed_to_float(lane_counters(0));
+  for (int first = 0; first < width; first += kLanes) {
+    found = larger(found, load(row + first) == wanted ? places : splat(-kInfinity));
+    places -= float(kLanes);
+  }
+  return int(-largest_lane(found));
+}
+
+// The sum of exp(logit - reference) over a row.
+EZ_FN float mass_of(const float* row, int width, float reference) {
+  Floats mass = exponential(load(row) - reference);
+  for (int first = kLanes; first < width; first += kLanes) {
+    mass += exponential(load(row + first) - reference);
+  }
+  return sum_of_lanes(mass);
+}
+
+// Prepares a newly filled row. A first visit takes the likeliest action under every rule, and most
+// nodes never get a second, so the softmax waits for find_fresh_action.
+EZ_FN void centre_logits(const Tree& tree, int index) {
+  Node& node = tree.nodes[index];
+  float* row = tree.logits(index);
+  const int width = tree.width(index);
+  const float largest = largest_logit(row, width);
+  node.fresh_logit = 0.0f;
+  node.total_mass = 0.0f;
+  if (largest == -kInfinity) {
+    node.fresh_action = kNone;
+    return;
+  }
+  node.fresh_action = find_logit(row, width, largest);
+  for (int first = 0; first < width; first += kLanes) {
+    store(row + first, load(row + first) - largest);
+  }
+}
+
 // Brings the node's summary of its unvisited actions up to date.
 EZ_FN void find_fresh_action(const Tree& tree, int index) {
   Node& node = tree.nodes[index];
   if (node.fresh_action != kStale) {
     return;
   }
-  float* row = tree.logits(index);
+  const float* row = tree.logits(index);
   const int width = tree.width(index);
   const float largest = largest_logit(row, width);
-  node.fresh_action = kNone;
+  const bool exhausted = largest == -kInfinity;
+  node.fresh_action = exhausted ? kNone : find_logit(row, width, largest);
   node.fresh_logit = largest;
-  node.fresh_mass = 0.0f;
-  if (largest == -kInfinity) {
-    return;
-  }
+  // Summed anew each time: subtracting the visited priors from 1 would lose the small ones.
+  node.fresh_mass = exhausted ? 0.0f : mass_of(row, width, largest);
 
-  // The mass is summed anew: subtracting the visited priors from 1 would lose the small ones.
-  const bool first_time = node.total_mass == 0.0f;
-  Floats mass = splat(0.0f);
-  int action = kNone;
-  for (int first = (width - 1) / kLanes * kLanes; first >= 0; first -= kLanes) {
-    const Floats relative = load(row + first) - largest;
-    const unsigned hits = lane_mask(relative == 0.0f);
-    const int hit = first + lowest_bit(hits | 1u << kLanes);
-    action = hits != 0 ? hit : action;
-    mass += exponential(relative);
-    if (first_time) {
-      store(row + first, relative);
+  if (node.total_mass == 0.0f) {
+    node.total_mass = node.fresh_mass * exponential(largest);
+    if (node.first_child != kNone) {
+      node.total_mass += 1.0f;
+      tree.nodes[node.first_child].prior = 1.0f / node.total_mass;
     }
-  }
-  node.fresh_action = action;
-  node.fresh_mass = sum_of_lanes(mass);
-  if (first_time) {
-    node.fresh_logit = 0.0f;
-    node.total_mass = node.fresh_mass;
   }
 }
 
+// A root can get its children in any order, so its softmax cannot wait.
+EZ_FN void weigh_root(const Tree& tree) {
+  tree.root().fresh_action = kStale;
+  find_fresh_action(tree, kRoot);
+}
+
 EZ_FN float prior_of(const Node& parent, float logit) {
-  return (logit == 0.0f ? 1.0f : exponential(logit)) / parent.total_mass;
+  return exponential(logit) / parent.total_mass;
 }
 
 EZ_FN void clear_node(Node& node) {
@@ -92,7 +123,7 @@ EZ_FN void clear_node(Node& node) {
   node.parent = kNone;
   node.first_child = kNone;
   node.next_sibling = kNone;
-  node.fresh_action = kStale;
+  node.fresh_action = kNone;
 }
 
 // Hangs `index` under `parent` as the child for an unvisited action.
@@ -101,8 +132,11 @@ EZ_FN void attach_child(const Tree& tree, int parent, int action, int index) {
   Node& child = tree.nodes[index];
   float& logit = tree.logits(parent)[action];
   child.action = action;
-  child.logit = logit;
-  child.prior = prior_of(above, logit);
+  child.logit = 0.0f;  // Until the parent has its softmax, this is its likeliest action.
+  if (above.total_mass != 0.0f) {
+    child.logit = logit;
+    child.prior = prior_of(above, logit);
+  }
   child.parent = parent;
   child.next_sibling = above.first_child;
   above.first_child = index;

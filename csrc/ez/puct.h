@@ -89,14 +89,13 @@ struct Puct {
   static EZ_FN void shape_prior(const Tree& tree, const float* given_noise) {
     const Settings& settings = tree.settings;
     const float fraction = settings.dirichlet_fraction;
-    const bool draws = settings.explore && settings.sampler != kGaussian;
-    if ((given_noise == nullptr && !draws) || fraction == 0.0f || settings.num_simulations == 0) {
+    const bool has_noise = given_noise != nullptr || draws_root_noise(settings);
+    if (!has_noise || fraction == 0.0f || settings.num_simulations == 0) {
       return;
     }
-    float* shares = tree.array<float>(tree.forest.layout.root_noise);
+    float* shares = tree.root_noise();
     const float noise_scale = fraction / draw_dirichlet(tree, given_noise, shares);
-    Node& root = tree.root();
-    const float prior_scale = (1.0f - fraction) / root.total_mass;
+    const float prior_scale = (1.0f - fraction) / tree.root().total_mass;
 
     float* row = tree.logits(kRoot);
     for (int first = 0; first < tree.width(kRoot); first += kLanes) {
@@ -105,9 +104,8 @@ struct Puct {
       const Floats mixed_logits = logarithm(larger(mixed, splat(kSmallestNormal)));
       store(row + first, logits > -kInfinity ? mixed_logits : logits);
     }
-    root.total_mass = 0.0f;
-    root.fresh_action = kStale;
-    find_fresh_action(tree, kRoot);
+    centre_logits(tree, kRoot);
+    weigh_root(tree);
   }
 
   static EZ_FN void prepare(const Tree&, const float*) {}

@@ -15,7 +15,7 @@ struct WordPair {
 using Key = WordPair<unsigned>;
 
 template <int Rotation, class W>
-EZ_FN void threefry_round(WordPair<W>& x) {
+EZ_INLINE_FN void threefry_round(WordPair<W>& x) {
   x.first += x.second;
   x.second = ((x.second << Rotation) | (x.second >> (32 - Rotation))) ^ x.first;
 }
@@ -23,7 +23,7 @@ EZ_FN void threefry_round(WordPair<W>& x) {
 // Threefry-2x32 with 20 rounds (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3").
 // It needs no multiplication, so it runs on lanes.
 template <class W>
-EZ_FN WordPair<W> threefry(Key key, WordPair<W> x) {
+EZ_INLINE_FN WordPair<W> threefry(Key key, WordPair<W> x) {
   const unsigned keys[3] = {key.first, key.second, key.first ^ key.second ^ 0x1bd11bdau};
   x.first += keys[0];
   x.second += keys[1];
@@ -64,7 +64,7 @@ struct Stream {
 
   // Two independent numbers, strictly between 0 and 1.
   template <class W>
-  EZ_FN auto uniforms(W index) const {
+  EZ_INLINE_FN auto uniforms(W index) const {
     const WordPair<W> bits = threefry(key, WordPair<W>{index, W{} + name});
     const auto first = (signed_to_float(bits.first >> 9) + 0.5f) * 0x1p-23f;
     const auto second = (signed_to_float(bits.second >> 9) + 0.5f) * 0x1p-23f;
@@ -72,13 +72,13 @@ struct Stream {
   }
 
   template <class W>
-  EZ_FN auto gumbel(W index) const {
+  EZ_INLINE_FN auto gumbel(W index) const {
     return -logarithm(-logarithm(uniforms(index).first));
   }
 
   // Box and Muller's transform. Half a turn of the angle covers every value of its sine.
   template <class W>
-  EZ_FN auto normal(W index) const {
+  EZ_INLINE_FN auto normal(W index) const {
     const auto u = uniforms(index);
     return square_root(-2.0f * logarithm(u.first)) * sine(3.14159265f * (u.second - 0.5f));
   }

@@ -11,11 +11,9 @@ EZ_FN int find_open_child(const Tree& tree, int parent, int64 action, int depth)
     return kNone;
   }
   for (const Node& child : tree.children(tree.nodes[parent])) {
-    if (child.action == action && child.discount != 0.0f) {
-      const int index = tree.index_of(child);
-      const bool has_actions =
-          child.first_child != kNone || count_legal(tree.logits(index), tree.width(index)) > 0;
-      return has_actions ? index : kNone;
+    if (child.action == action) {
+      const bool is_open = child.first_child != kNone || child.fresh_action != kNone;
+      return is_open ? tree.index_of(child) : kNone;
     }
   }
   return kNone;
@@ -77,6 +75,9 @@ EZ_FN void copy_subtree(const Tree& from, int top, const Tree& to) {
     to.root().mean = from.nodes[top].mean;
     to.root().visits = from.nodes[top].visits;
     to.root().first_child = from.nodes[top].first_child;
+    for (int first = 0; first < to.width(kRoot); first += kLanes) {
+      store(to.logits(kRoot) + first, load(from.logits(top) + first));
+    }
     copy_descendants(from, to, kRoot);
   }
 }

@@ -151,6 +151,7 @@ EZ_FN void set_actions(const Tree& tree, int node, const Predictions& prediction
       copy_floats(tree.samples<float>(node) + dimensions, predictions.deviation[row], dimensions);
     }
   }
+  centre_logits(tree, node);
 }
 
 // Writes what the model or the environment calls a node's action, into row `row` of `ids` or, for

@@ -33,10 +33,10 @@ EZ_FN void start_tree(const Tree& tree, const Roots& roots, const Forest* kept) 
   if (tree.settings.sampler == kGaussian) {
     draw_root_candidates(tree, roots);
   }
-  find_fresh_action(tree, kRoot);
   if (root.fresh_action == kNone) {
     return;
   }
+  weigh_root(tree);
 
   const float* noise = roots.noise[tree.index];
   tree.status.fault = check_noise_covers_root(tree, noise);
@@ -92,9 +92,7 @@ EZ_FN void expand(const Tree& tree, int index, const Answers& answers, int row) 
   tree.slot(index) = int(answers.first_slot + row);
   node.reward = *answers.reward[row];
   node.discount = edge_discount(tree.settings, answers, row);
-  if (node.discount == 0.0f) {
-    node.fresh_action = kNone;
-  } else {
+  if (node.discount != 0.0f) {
     node.value = *answers.predictions.value[row];
     set_actions(tree, index, answers.predictions, row);
   }

@@ -49,6 +49,7 @@ struct Tree {
   // Where the caller keeps a node's state.
   EZ_FN int& slot(int node) const { return array<int>(forest.layout.slots)[node]; }
 
+  EZ_FN float* root_noise() const { return array<float>(forest.layout.root_noise); }
   EZ_FN Contender* contenders() const { return array<Contender>(forest.layout.contenders); }
 
   EZ_FN Leaf* leaves() const {

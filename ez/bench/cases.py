@@ -63,12 +63,12 @@ class Workload:
             torch.manual_seed(0)
             self.network: Table | MLP | Convolutional
             if case.model == "table":
-                self.network = Table(case.actions)
+                self.network = Table(case.actions, device)
             elif case.model == "conv":
-                self.network = Convolutional(case.actions)
+                self.network = Convolutional(case.actions).to(device)
             else:
-                self.network = MLP(case.actions, continuous=case.model == "continuous")
-            self.root: Root = self.network.to(device).eval().root(case.roots)
+                self.network = MLP(case.actions, device, continuous=case.model == "continuous")
+            self.root: Root = self.network.root(case.roots)
 
     def searcher(self, model: Model | None = None, **settings: Any) -> Callable[[], Result]:
         """One whole search through the public interface, with default settings but for those given."""

@@ -8,23 +8,18 @@ from torch import Tensor, nn
 from ez.mcts.records import Root, Step
 
 
-class Table(nn.Module):
+class Table:
     """A random MDP that is only looked up, so that nearly all the time is the search's own."""
 
     NUM_STATES = 1024
-    successors: Tensor
-    rewards: Tensor
-    values: Tensor
-    logits: Tensor
 
-    def __init__(self, num_actions: int) -> None:
-        super().__init__()
+    def __init__(self, num_actions: int, device: str = "cpu") -> None:
         self.num_actions = num_actions
         edges = self.NUM_STATES * num_actions
-        self.successors = nn.Buffer(torch.randint(self.NUM_STATES, (edges,)))
-        self.rewards = nn.Buffer(0.5 * torch.randn(edges))
-        self.values = nn.Buffer(torch.randn(self.NUM_STATES))
-        self.logits = nn.Buffer(1.5 * torch.randn(self.NUM_STATES, num_actions))
+        self.successors = torch.randint(self.NUM_STATES, (edges,)).to(device)
+        self.rewards = 0.5 * torch.randn(edges).to(device)
+        self.values = torch.randn(self.NUM_STATES).to(device)
+        self.logits = 1.5 * torch.randn(self.NUM_STATES, num_actions).to(device)
 
     def root(self, rows: int) -> Root:
         state = torch.arange(rows, device=self.values.device) % self.NUM_STATES
@@ -41,28 +36,37 @@ class Table(nn.Module):
         )
 
 
-class MLP(nn.Module):
-    """A state of 128 → 256 plus the action → 128, the next state → 256 → the predictions."""
+class MLP:
+    """A state of 128 → 256 plus the action → 128, the next state → 256 → the predictions.
 
-    def __init__(self, num_actions: int, continuous: bool = False) -> None:
-        super().__init__()
+    Each layer is a bias and a weight stored [inputs, outputs], the very arrays that JAX is given.
+    """
+
+    def __init__(self, num_actions: int, device: str = "cpu", continuous: bool = False) -> None:
+        def layer(inputs: int, outputs: int) -> tuple[Tensor, Tensor]:
+            linear = nn.Linear(inputs, outputs).requires_grad_(False).to(device)
+            return linear.bias.data, linear.weight.T.contiguous()
+
         self.continuous = continuous
-        self.embed = nn.Linear(num_actions, 256) if continuous else nn.Embedding(num_actions, 256)
-        self.widen = nn.Linear(128, 256)
-        self.narrow = nn.Linear(256, 128)
-        self.hidden = nn.Linear(128, 256)
-        self.heads = nn.Linear(256, 2 + num_actions * (2 if continuous else 1))
+        self.embedding = torch.randn(num_actions, 256).to(device)
+        self.widen = layer(128, 256)
+        self.narrow = layer(256, 128)
+        self.hidden = layer(128, 256)
+        self.heads = layer(256, 2 + num_actions * (2 if continuous else 1))
 
     def root(self, rows: int) -> Root:
-        step = self._predict(torch.randn(rows, 128).tanh().to(self.heads.weight.device))
+        step = self._predict(torch.randn(rows, 128).tanh().to(self.embedding.device))
         return Root(state=step.state, value=step.value, logits=step.logits, proposal=step.proposal)
 
     def recurrent_inference(self, state: Tensor, action: Tensor) -> Step:
-        mixed = self.widen(state).add_(self.embed(action)).relu_()
-        return self._predict(self.narrow(mixed).tanh_())
+        embedded = (
+            action @ self.embedding if self.continuous else self.embedding.index_select(0, action)
+        )
+        mixed = _dense(self.widen, state).add_(embedded).relu_()
+        return self._predict(_dense(self.narrow, mixed).tanh_())
 
     def _predict(self, state: Tensor) -> Step:
-        output = self.heads(self.hidden(state).relu_())
+        output = _dense(self.heads, _dense(self.hidden, state).relu_())
         step = Step(state=state, reward=output[:, 0], value=output[:, 1])
         if self.continuous:
             mean, raw_deviation = output[:, 2:].chunk(2, dim=1)
@@ -70,6 +74,10 @@ class MLP(nn.Module):
         else:
             step.logits = output[:, 2:]
         return step
+
+
+def _dense(layer: tuple[Tensor, Tensor], x: Tensor) -> Tensor:
+    return torch.addmm(layer[0], x, layer[1])
 
 
 class Convolutional(nn.Module):

@@ -21,8 +21,8 @@ def jax_model(workload: Workload) -> tuple[dict[str, Any], Callable[..., tuple[A
     import jax
     import jax.numpy as jnp
 
-    weights = workload.network.state_dict()
-    parameters = {name: jnp.asarray(tensor.cpu().numpy()) for name, tensor in weights.items()}
+    weights = {k: v for k, v in vars(workload.network).items() if not isinstance(v, int)}
+    parameters = jax.tree.map(lambda tensor: jnp.asarray(tensor.cpu().numpy()), weights)
 
     def table(p: dict[str, Any], state: Any, action: Any) -> tuple[Any, ...]:
         edge = state * workload.case.actions + action
@@ -31,18 +31,15 @@ def jax_model(workload: Workload) -> tuple[dict[str, Any], Callable[..., tuple[A
 
     def mlp(p: dict[str, Any], state: Any, action: Any) -> tuple[Any, ...]:
         def linear(name: str, x: Any) -> Any:
-            return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
+            bias, weight = p[name]
+            return x @ weight + bias
 
-        mixed = jax.nn.relu(linear("widen", state) + p["embed.weight"][action])
+        mixed = jax.nn.relu(linear("widen", state) + p["embedding"][action])
         state = jnp.tanh(linear("narrow", mixed))
         output = linear("heads", jax.nn.relu(linear("hidden", state)))
         return state, output[:, 0], output[:, 1], output[:, 2:]
 
-    if workload.case.model == "table":
-        return parameters, table
-    for layer in ("widen", "narrow", "hidden", "heads"):  # JAX's layout, made before any timing.
-        parameters[f"{layer}.weight"] = parameters[f"{layer}.weight"].T
-    return parameters, mlp
+    return parameters, table if workload.case.model == "table" else mlp
 
 
 def mctx_searcher(workload: Workload) -> Callable[[], Any] | None:

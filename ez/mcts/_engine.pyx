@@ -1,7 +1,7 @@
 """The binding: it turns arrays into the kernels' records, and calls them without the GIL.
 
-Arrays must have been through arrays.py. They are NumPy arrays, or torch tensors when the records
-are packed for a device. A `threads` of 0 means the default.
+Arrays must have been through arrays.py. They are NumPy arrays or torch tensors.
+A `threads` of 0 means the default.
 """
 
 cimport numpy as cnp
@@ -34,7 +34,7 @@ cdef int64 row_stride(array) except? -1:
         return 0
     if cnp.PyArray_Check(array):
         return cnp.PyArray_STRIDE(array, 0) // cnp.PyArray_ITEMSIZE(array)
-    return array.stride(0)
+    return array.stride()[0]
 
 
 cdef void point_floats(k.Rows[float]& rows, array) except *:
@@ -238,8 +238,8 @@ cdef class Forest:
         return old_slots
 
     def nodes(self, int tree):
-        cdef const k.Node* first = k.first_node(self.view, tree)
-        return [first[index] for index in range(k.count_nodes(self.view, tree))]
+        count = k.count_nodes(self.view, tree)
+        return [k.read_node(self.view, tree, index) for index in range(count)]
 
     # For a device: the bytes of the kernels' arguments.
 

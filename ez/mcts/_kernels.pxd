@@ -106,7 +106,7 @@ cdef extern from "cpu/kept.h" namespace "ez::cpu" nogil:
     void copy_subtrees(const ForestView&, const int*, const ForestView&, int64*)
     void copy_without_leaf_logits(const ForestView&, const ForestView&)
     int count_nodes(const ForestView&, int)
-    const Node* first_node(const ForestView&, int)
+    Node read_node(const ForestView&, int, int)
 
 
 cdef extern from "cpu/lockstep.h" nogil:

@@ -14,7 +14,7 @@ from .records import Model, Result, Root, Stochastic
 from .search_tree import SearchTree, check_reuse, keep
 from .searches import Options, Search
 from .state_pool import StatePool, bytes_per_row
-from .tensors import device_memory
+from .tensors import conform_cpu, device_memory
 from .trees import HostTrees
 from .value_prefix import PrefixState
 
@@ -100,6 +100,7 @@ def _search_on_host(
         root,
         options,
         threads=plan.search.threads or torch.get_num_threads(),
+        conform=conform_cpu,
         kept=kept.forest if kept else None,
         kept_slots=kept.num_slots if kept else 0,
         host_bytes_per_slot=0 if transfers else state_bytes,

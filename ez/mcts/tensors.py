@@ -8,6 +8,7 @@ import torch
 
 from .arrays import FLAG, FLOAT, INDEX, Conform, check_shape, conform_numpy
 from .limits import host_memory
+from .records import Array
 
 TORCH_DTYPES = {FLOAT: torch.float32, FLAG: torch.bool, INDEX: torch.int64}
 
@@ -27,6 +28,21 @@ def _conform_tensor(
     tensor = given.detach().to(device, TORCH_DTYPES[dtype]).reshape(shape)
     has_contiguous_rows = len(shape) == 1 or (len(shape) == 2 and tensor.stride(1) == 1)
     return tensor if has_contiguous_rows else tensor.contiguous()
+
+
+def conform_cpu(name: str, given: Any, dtype: np.dtype, shape: tuple[int, ...]) -> Array:
+    """`conform_numpy`, but the usual tensor is passed as it is: `.numpy()` costs a microsecond."""
+    if (
+        type(given) is torch.Tensor
+        and given.dtype is torch.float32
+        and dtype is FLOAT
+        and given.shape == shape
+        and given.is_cpu
+        and (len(shape) == 1 or given.is_contiguous() or given.stride()[1:] == (1,))
+        and not given.is_neg()
+    ):
+        return given
+    return conform_numpy(name, given, dtype, shape)
 
 
 def conform_on(device: torch.device) -> Conform:

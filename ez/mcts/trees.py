@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._engine import Forest
-from .arrays import Fields, conform_numpy, read_step
+from .arrays import Conform, Fields, conform_numpy, read_step
 from .faults import raise_first_fault
 from .limits import check_memory, host_memory
 from .plan import Plan, make_plan, read_roots
@@ -126,6 +126,7 @@ class HostTrees:
         root: Root,
         options: Options,
         threads: int,
+        conform: Conform = conform_numpy,
         kept: Forest | None = None,
         kept_slots: int = 0,
         host_bytes_per_slot: int = 0,
@@ -134,11 +135,10 @@ class HostTrees:
         self.threads = min(threads, 2**16)
         self.first_slot = max(plan.num_roots, kept_slots)  # Of the next call's new states.
         self.num_slots = self.first_slot + plan.num_roots * plan.search.num_simulations
+        self._conform = conform
         self._rows_awaited = 0
         self.forest = self._allocate(self.num_slots * host_bytes_per_slot)
-        if not self.forest.start(
-            read_roots(plan, root, options, conform_numpy), kept, self.threads
-        ):
+        if not self.forest.start(read_roots(plan, root, options, conform), kept, self.threads):
             raise_first_fault(self.forest.statuses())
 
     def _allocate(self, other_bytes: int = 0) -> Forest:
@@ -167,7 +167,7 @@ class HostTrees:
         rows, plan = self._rows_awaited, self.plan
         if not rows:
             raise RuntimeError("backup() needs leaves from traverse() to answer")
-        fields = read_step(step, conform_numpy, rows, plan.model_width, plan.gaussian)
+        fields = read_step(step, self._conform, rows, plan.model_width, plan.gaussian)
         if not self.forest.back_up(fields, rows, self.first_slot, self.threads):
             raise_first_fault(self.forest.statuses())
         self.first_slot += rows
