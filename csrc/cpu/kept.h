@@ -22,30 +22,27 @@ inline Node read_node(const Forest& forest, int index, int node) {
   return copy;
 }
 
-struct KeptSizes {
-  int largest;  // Nodes in one subtree.
-  int64 total;  // Slots for all of them.
-};
-
-// Finds the node that each tree's action, and then its outcome if given, leads to.
-inline KeptSizes find_subtrees(const Forest& forest, const int64* actions, const int64* outcomes,
-                               int* tops) {
-  KeptSizes sizes = {1, 0};
+// Finds the node that each tree's action, and then its outcome if given, leads to. Returns the size
+// of the largest subtree.
+inline int find_subtrees(const Forest& forest, const int64* actions, const int64* outcomes,
+                         int* tops) {
+  int largest = 1;
   for (int index = 0; index < forest.shape.num_trees; ++index) {
     const Tree tree(forest, index);
     tops[index] = find_open_child(tree, kRoot, actions[index], 1);
     if (outcomes != nullptr) {
       tops[index] = find_open_child(tree, tops[index], outcomes[index], 2);
     }
-    const int size = tops[index] == kNone ? 1 : subtree_size(tree, tops[index]);
-    sizes.largest = larger(sizes.largest, size);
-    sizes.total += size;
+    if (tops[index] != kNone) {
+      largest = larger(largest, subtree_size(tree, tops[index]));
+    }
   }
-  return sizes;
+  return largest;
 }
 
 // Copies the subtrees and numbers their slots anew, roots first. Slot i was `old_slots[i]`.
-inline void copy_subtrees(const Forest& from, const int* tops, const Forest& to, int64* old_slots) {
+// Returns the number of slots.
+inline int copy_subtrees(const Forest& from, const int* tops, const Forest& to, int64* old_slots) {
   int next_slot = to.shape.num_trees;
   for (int index = 0; index < to.shape.num_trees; ++index) {
     const Tree original(from, index);
@@ -58,6 +55,7 @@ inline void copy_subtrees(const Forest& from, const int* tops, const Forest& to,
       copy.slot(node) = next_slot++;
     }
   }
+  return next_slot;
 }
 
 // Moves trees whose leaves have no logits yet into a forest that differs only in their width.

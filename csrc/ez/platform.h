@@ -20,7 +20,11 @@ namespace ez {
 using int64 = long long;
 using uint64 = unsigned long long;
 
+#if defined(__CUDACC_RTC__)
+constexpr float kInfinity = __builtin_bit_cast(float, 0x7f800000u);
+#else
 constexpr float kInfinity = __builtin_huge_valf();
+#endif
 constexpr float kSmallestNormal = 1.17549435e-38f;
 constexpr int kNone = -1;
 

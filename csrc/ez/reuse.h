@@ -51,9 +51,25 @@ EZ_FN int append_copy(const Tree& from, int original, const Tree& to) {
   return copy;
 }
 
-// Copies all that lies below the nodes of `to` from `first` on, breadth first.
+// Makes a copy's actions unvisited again. It keeps the count and the mean that they gave it.
+EZ_FN void forget_children(const Tree& from, const Tree& to, int copy) {
+  for (const Node& child : from.children(to.nodes[copy])) {
+    to.logits(copy)[child.action] = child.logit;
+  }
+  to.nodes[copy].first_child = kNone;
+  to.nodes[copy].fresh_action = kStale;
+}
+
+// Copies what lies below the nodes of `to` from `first` on, breadth first, as far as there is room.
 EZ_FN void copy_descendants(const Tree& from, const Tree& to, int first) {
   for (int parent = first; parent < to.header.num_nodes; ++parent) {
+    int needed = to.header.num_nodes;
+    for ([[maybe_unused]] const Node& child : from.children(to.nodes[parent])) {
+      needed += 1;
+    }
+    if (needed > to.forest.shape.max_nodes) {
+      forget_children(from, to, parent);
+    }
     int* link = &to.nodes[parent].first_child;
     while (*link != kNone) {
       const int copy = append_copy(from, *link, to);

@@ -224,18 +224,19 @@ cdef class Forest:
 
     def find_subtrees(self, actions, outcomes):
         tops = np.empty(self.view.shape.num_trees, np.intc)
-        cdef k.KeptSizes sizes = k.find_subtrees(
+        largest = k.find_subtrees(
             self.view, <int64*> address(actions), <int64*> address(outcomes), <int*> address(tops)
         )
-        return tops, sizes.largest, sizes.total
+        return tops, largest
 
-    def copy_subtrees(self, tops, Forest into not None, num_slots):
-        old_slots = new_indices(num_slots)
+    def copy_subtrees(self, tops, Forest into not None):
+        old_slots = new_indices(<int64> into.view.shape.num_trees * into.view.shape.max_nodes)
+        cdef int num_slots
         cdef const int* top_nodes = <int*> address(tops)
         cdef int64* slots = <int64*> address(old_slots)
         with nogil:
-            k.copy_subtrees(self.view, top_nodes, into.view, slots)
-        return old_slots
+            num_slots = k.copy_subtrees(self.view, top_nodes, into.view, slots)
+        return old_slots[:num_slots]
 
     def nodes(self, int tree):
         count = k.count_nodes(self.view, tree)

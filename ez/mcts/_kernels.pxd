@@ -98,12 +98,8 @@ cdef extern from "cpu/launch.h" namespace "ez::cpu" nogil:
 
 
 cdef extern from "cpu/kept.h" namespace "ez::cpu" nogil:
-    cdef struct KeptSizes:
-        int largest
-        int64 total
-
-    KeptSizes find_subtrees(const ForestView&, const int64*, const int64*, int*)
-    void copy_subtrees(const ForestView&, const int*, const ForestView&, int64*)
+    int find_subtrees(const ForestView&, const int64*, const int64*, int*)
+    int copy_subtrees(const ForestView&, const int*, const ForestView&, int64*)
     void copy_without_leaf_logits(const ForestView&, const ForestView&)
     int count_nodes(const ForestView&, int)
     Node read_node(const ForestView&, int, int)

@@ -25,12 +25,12 @@ def import_cuda(name: str) -> ModuleType:
         ) from error
 
 
-def compile_kernels(architecture: str, target: str = "cubin") -> bytes:
+def compile_kernels(architecture: str) -> bytes:
     core = import_cuda("cuda.core")
     include = Path(get_include())
     options = core.ProgramOptions(arch=architecture, include_path=str(include), **_OPTIONS)
     source = (include / "cuda" / "kernels.cu").read_text()
-    return bytes(core.Program(source, "c++", options).compile(target).code)
+    return bytes(core.Program(source, "c++", options).compile("cubin").code)
 
 
 def cached_cubin(architecture: str) -> bytes:

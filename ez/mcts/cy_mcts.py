@@ -181,11 +181,12 @@ class CyMCTS:
     def _make(self, kind: type[Search], keys: dict[str, str], **fixed: Any) -> Search:
         given = self._settings
         named = {ours: given[key] for key, ours in (_SHARED | keys).items() if key in given}
+        settings: dict[str, Any] = {"leaves_per_call": 1} | named | fixed
         return kind(
             num_simulations=self._required("num_simulations"),
             discount=self._required("discount"),
             variant="efficientzero",
-            **{"leaves_per_call": 1} | named | fixed,
+            **settings,
         )
 
     def _discrete_root(self, batch_size: int, states: Any, values: Array, logits: Array) -> Root:

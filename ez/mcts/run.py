@@ -129,5 +129,5 @@ def _search_on_host(
 
     fields = driver.result()
     if keep_tree:
-        fields["tree"] = keep(trees, states, afterstates, num_outcomes, fields)
+        fields["tree"] = keep(trees, states, afterstates, num_outcomes, fields, kept)
     return Result(**fields)

@@ -18,6 +18,10 @@ from .trees import HostTrees
 from .validation import integer
 from .value_prefix import PrefixState
 
+# A search that keeps to one line adds more nodes than each move removes. So that memory stays
+# bounded all the same, a tree keeps only this many searches' worth of nodes, the shallowest.
+_KEPT_BUDGETS = 32
+
 
 @dataclass(frozen=True)
 class Kept:
@@ -32,6 +36,8 @@ class Kept:
     num_outcomes: int
     played: np.ndarray | None
     """The column of each root's chosen action."""
+    budget: int
+    """The largest `num_simulations` that has gone into these trees."""
 
 
 class SearchTree:
@@ -53,16 +59,24 @@ class SearchTree:
         if outcomes is not None:
             outcomes = _read_moves("outcomes", outcomes, plan.num_roots, kept.num_outcomes)
 
-        tops, largest, num_slots = kept.forest.find_subtrees(moves, outcomes)
-        smaller = replace(plan, max_nodes=largest)
+        tops, largest = kept.forest.find_subtrees(moves, outcomes)
+        smaller = replace(plan, max_nodes=min(largest, _KEPT_BUDGETS * (kept.budget + 1)))
         forest = smaller.forest()
         forest.attach(np.empty(forest.nbytes, np.uint8), None)
-        slots = torch.from_numpy(kept.forest.copy_subtrees(tops, forest, num_slots))
+        slots = torch.from_numpy(kept.forest.copy_subtrees(tops, forest))
         states, afterstates = map_leaves(
             lambda rows: rows[slots.to(rows.device)], (kept.states, kept.afterstates)
         )
         return SearchTree(
-            Kept(smaller, forest, num_slots, states, afterstates, kept.num_outcomes, None)
+            replace(
+                kept,
+                plan=smaller,
+                forest=forest,
+                num_slots=len(slots),
+                states=states,
+                afterstates=afterstates,
+                played=None,
+            )
         )
 
     def to_text(self, row: int = 0, *, action_names: Sequence[str] | None = None) -> str:
@@ -111,6 +125,7 @@ def keep(
     afterstates: StatePool | None,
     num_outcomes: int,
     result: Fields,
+    earlier: Kept | None,
 ) -> SearchTree:
     used = trees.first_slot
     return SearchTree(
@@ -122,6 +137,7 @@ def keep(
             afterstates and afterstates.first(used),
             num_outcomes,
             result["action_index"].cpu().numpy().copy(),
+            max(trees.plan.search.num_simulations, earlier.budget if earlier else 0),
         )
     )
 
