@@ -71,7 +71,7 @@ class Workload:
             self.root: Root = self.network.root(case.roots)
 
     def searcher(self, model: Model | None = None, **settings: Any) -> Callable[[], Result]:
-        """One whole search through the public interface, with default settings but for those given."""
+        """One whole search through the public interface, by default with default settings."""
         case, root = self.case, self.root
         settings = {"num_simulations": case.simulations, "discount": DISCOUNT} | settings
         if case.leaves_per_call is not None:

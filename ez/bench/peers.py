@@ -17,7 +17,7 @@ from .cases import DISCOUNT, Workload
 
 
 def jax_model(workload: Workload) -> tuple[dict[str, Any], Callable[..., tuple[Any, ...]]]:
-    """The workload's weights, and a function of them, a state and an action that equals its model."""
+    """The workload's weights, and its model as a function of them, a state and an action."""
     import jax
     import jax.numpy as jnp
 

@@ -1,5 +1,6 @@
 """Times one case against its peers."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ def time_case(
     case: Case, rounds: int, peers: bool = True, device: str = "cpu", **settings: Any
 ) -> dict[str, Any]:
     workload = Workload(case, device)
-    searcher = partial(workload.searcher, **settings)
+    searcher: Callable[..., Any] = partial(workload.searcher, **settings)
     others: dict[str, Any] = {}
     if case.name == "adapter":
         others["native"] = searcher(variant="efficientzero")

@@ -164,3 +164,22 @@ def assert_golden(result, expected):
     assert result.action.tolist() == expected["action"]
     np.testing.assert_allclose(result.value, expected["value"], rtol=0, atol=1e-4)
     np.testing.assert_allclose(result.policy, expected["policy"], rtol=0, atol=1e-3)
+
+
+def gaussian_root(rows, dimensions, mean=0.0, std=1.0):
+    proposal = (torch.full((rows, dimensions), mean), torch.full((rows, dimensions), std))
+    return ez.Root(state=torch.zeros(rows), value=torch.zeros(rows), proposal=proposal)
+
+
+def peaked_model(peak):
+    """Continuous actions, with the most reward at `peak`."""
+
+    def model(state, action):
+        return ez.Step(
+            state=state + 1,
+            reward=1 - ((action - peak) ** 2).mean(1),
+            value=torch.zeros_like(state),
+            proposal=(torch.zeros_like(action), torch.ones_like(action)),
+        )
+
+    return model

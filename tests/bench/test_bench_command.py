@@ -1,0 +1,76 @@
+"""The benchmark runs, and its contestants do the same work. Nothing here judges a time."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ez.bench import peers, quality, report, scaling
+from ez.bench.cases import CASES, Workload
+from ez.bench.speed import time_case
+from ez.cli import main
+
+
+def test_a_shape_from_flags_is_reported(capsys):
+    flags = ["bench", "--roots", "3", "--actions", "5", "--simulations", "7", "--rounds", "1"]
+    assert main([*flags, "--no-peers", "--json"]) == 0
+    (case,) = json.loads(capsys.readouterr().out)["cases"]
+    assert case["shape"] == "3 × 5 × 7 (16)" and set(case["seconds"]) == {"ez", "one_leaf"}
+    assert case["simulations_per_second"] == pytest.approx(21 / case["seconds"]["ez"])
+    assert 0 < case["share_outside_model"] < 1
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_case_runs(name):
+    row = time_case(replace(CASES[name], roots=2, simulations=4), rounds=1, peers=False)
+    assert f"| {name} " in report.table([report.speed_row(row)])
+
+
+def test_an_unknown_case_gets_one_line(capsys):
+    assert main(["bench", "chess"]) == 2
+    assert "no case 'chess'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["atari", "learner"])
+def test_mctx_gets_the_same_model(name):
+    pytest.importorskip("mctx")
+    workload = Workload(replace(CASES[name], roots=6, simulations=4))
+    state, action = workload.root.state, torch.arange(6)
+    parameters, model = peers.jax_model(workload)
+    step = workload.network.recurrent_inference(state, action)
+    theirs = model(parameters, state.numpy(), action.numpy())
+    for found, field in zip(theirs, ("state", "reward", "value", "logits"), strict=True):
+        np.testing.assert_allclose(found, getattr(step, field), atol=1e-5)
+    np.testing.assert_allclose(peers.mctx_searcher(workload)()[1].sum(1), 1, atol=1e-5)
+
+
+def test_the_exact_values_satisfy_bellmans_equation():
+    table, q = quality.noisy_mdp()
+    following = q.amax(1)[table.successors]
+    torch.testing.assert_close(q.flatten(), table.rewards + quality.DISCOUNT * following)
+
+
+def test_gumbel_rounds_lose_no_quality():
+    for row in quality.measure_quality(num_mdps=1):
+        if row["search"] == "GumbelSearch":
+            assert row["regret"] < row["prior_regret"]
+            assert row["regret"] <= max(
+                1.05 * row["one_leaf_regret"], row["one_leaf_regret"] + row["standard_error"]
+            )
+
+
+def test_the_path_length_of_a_chain():
+    chain = Workload(replace(CASES["standard"], roots=2, actions=1, simulations=4))
+    assert scaling._path_length(chain) == 2 * (1 + 2 + 3 + 4)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_the_gpu_check_says_when_there_is_no_gpu():
+    script = Path(__file__).parents[2] / "scripts" / "gpu_check.py"
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.returncode == 2 and "no CUDA GPU" in done.stderr

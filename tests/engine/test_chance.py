@@ -1,0 +1,135 @@
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from toy_models import Table, assert_same_bits, every_search, recording
+
+import ez
+
+BANK, ROLL = 0, 1
+ROLLS = 2
+
+
+def dice_game():
+    """Bank the pot and stop, or roll: a 1 loses the pot, and other faces add to it."""
+
+    def decision(state, action):
+        pot, banks = state[:, 0], action == BANK
+        return ez.Step(
+            state={"before": state},
+            reward=pot * banks,
+            done=banks,
+            value=pot + 8,  # Hopeful, so that every roll is looked into.
+            logits=torch.zeros(len(pot), 6),
+        )
+
+    def chance(afterstate, outcome):
+        pot, rolls = afterstate["before"].unbind(1)
+        root = dice_root(torch.stack([pot + 6 - outcome, rolls + 1], 1))
+        return ez.Step(
+            state=root.state,
+            reward=0 * pot,
+            done=outcome == 5,
+            value=root.value,
+            logits=root.logits,
+            legal=root.legal,
+        )
+
+    return ez.Stochastic(decision=decision, chance=chance)
+
+
+def dice_root(state):
+    legal = torch.stack([state[:, 1] >= 0, state[:, 1] < ROLLS], 1)
+    return ez.Root(
+        state=state, value=state[:, 0] + 8, logits=torch.zeros(len(state), 2), legal=legal
+    )
+
+
+@cache
+def expectimax(pot, rolls):
+    """The exact values of banking and of rolling."""
+    if rolls == ROLLS:
+        return (pot,)
+    return pot, sum(max(expectimax(pot + face, rolls + 1)) for face in range(2, 7)) / 6
+
+
+@every_search
+def test_values_approach_expectimax(make):
+    pots = [2, 8, 40, 60]
+    exact = np.array([expectimax(pot, 0) for pot in pots])
+    root = dice_root(torch.tensor([[pot, 0.0] for pot in pots]))
+    result = make(num_simulations=30_000)(dice_game(), root, explore=False)
+    assert result.action.tolist() == exact.argmax(1).tolist() == [ROLL, ROLL, BANK, BANK]
+    np.testing.assert_allclose(
+        result.q_values[range(4), result.action], exact.max(1), rtol=0.03
+    )  # A mean return includes the exploring visits.
+
+
+def table_game(actions, outcomes, decisions, chances):
+    deciding, resolving = Table.random(1, actions), Table.random(2, outcomes)
+    deciding.logits, resolving.logits = resolving.logits, deciding.logits
+    model = ez.Stochastic(
+        decision=recording(deciding, decisions), chance=recording(resolving, chances)
+    )
+    return model, resolving.root(), deciding, resolving
+
+
+@every_search
+@pytest.mark.parametrize(("actions", "outcomes"), [(3, 5), (5, 3), (3, 12)])
+def test_each_function_sees_only_its_own_range(make, actions, outcomes):
+    decisions, chances = [], []
+    model, root, *_ = table_game(actions, outcomes, decisions, chances)
+    result = make(num_simulations=200)(model, root, seed=0)
+    for calls, count in ((decisions, actions), (chances, outcomes)):
+        assert set(torch.cat([move for _, move in calls]).tolist()) == set(range(count))
+    assert sum(len(move) for _, move in decisions + chances) == 8 * 200
+    assert_same_bits(result, make(num_simulations=200, max_batch=3)(model, root, seed=0))
+
+
+@pytest.mark.parametrize(("actions", "outcomes"), [(3, 5), (6, 2)])
+def test_puct_matches_mctx(actions, outcomes):
+    jax, mctx = pytest.importorskip("jax"), pytest.importorskip("mctx")
+    model, root, deciding, resolving = table_game(actions, outcomes, [], [])
+    deciding.reward.zero_()  # mctx has no reward on the way into an afterstate.
+    d, c = (jax.tree.map(jax.numpy.asarray, vars(table)) for table in (deciding, resolving))
+
+    def decision(params, key, action, state):
+        after = d["next"][state, action]
+        return mctx.DecisionRecurrentFnOutput(
+            chance_logits=d["logits"][after], afterstate_value=d["value"][after]
+        ), after
+
+    def chance(params, key, outcome, after):
+        state = c["next"][after, outcome]
+        return mctx.ChanceRecurrentFnOutput(
+            action_logits=c["logits"][state],
+            value=c["value"][state],
+            reward=c["reward"][after, outcome],
+            discount=0.9 + 0 * c["value"][state],
+        ), state
+
+    their_root = mctx.RootFnOutput(
+        prior_logits=c["logits"][:8], value=c["value"][:8], embedding=jax.numpy.arange(8)
+    )
+    theirs = mctx.stochastic_muzero_policy(
+        (), jax.random.PRNGKey(0), their_root, decision, chance, 60, dirichlet_fraction=0.0
+    ).search_tree.summary()
+    ours = ez.PUCTSearch(num_simulations=60, discount=0.9)(model, root, explore=False)
+    assert ours.visits.tolist() == theirs.visit_counts[:, :actions].tolist()
+    np.testing.assert_allclose(ours.value, theirs.value, atol=1e-4)
+
+
+def test_misuse_is_explained():
+    search, root = ez.PUCTSearch(num_simulations=4, discount=1), dice_root(torch.zeros(1, 2))
+    tree = search(dice_game(), root, keep_tree=True).tree
+    with pytest.raises(TypeError, match="outcomes must be given"):
+        tree.advance([ROLL])
+    with pytest.raises(ValueError, match="outcomes must be between -1 and 5"):
+        tree.advance([ROLL], [6])
+    with pytest.raises(ValueError, match="cannot be used with a sampler"):
+        ez.PUCTSearch(num_simulations=4, discount=1, sampler=ez.CategoricalSampler())(
+            dice_game(), root
+        )
+    with pytest.raises(TypeError, match="chance must be callable"):
+        ez.Stochastic(decision=print, chance=None)

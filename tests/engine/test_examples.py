@@ -1,0 +1,74 @@
+"""The examples and the README's code do what they say."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from toy_models import every_search
+
+CHECKOUT = Path(__file__).parents[2]
+EXAMPLES = CHECKOUT / "scripts" / "examples"
+two_players = runpy.run_path(str(EXAMPLES / "two_players.py"))
+
+BUDGET = 400  # Stated in docs/api.md.
+
+
+def test_the_readme_example_runs():
+    code = re.search(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[1]
+    names = {}
+    exec(code, names)
+    assert names["result"].visits.sum(1).tolist() == [16] * 256
+
+
+def test_numpy_only(capsys):
+    runpy.run_path(str(EXAMPLES / "numpy_only.py"))
+    assert re.findall(r"go (\w+)", capsys.readouterr().out) == ["right", "right", "left", "left"]
+
+
+def test_own_model(capsys):
+    runpy.run_path(str(EXAMPLES / "own_model.py"))
+    assert "[0, 1, 2, 3]" in capsys.readouterr().out
+
+
+def test_two_players(capsys):
+    two_players["main"](20, 30)
+    lines = capsys.readouterr().out.splitlines()
+    assert [sum(map(int, re.findall(r"\d+", line))) for line in lines] == [20, 20]
+
+
+@pytest.fixture(scope="module")
+def positions():
+    """Every tic-tac-toe position that can arise, and the winning moves of each side."""
+    game, layers = two_players["InARow"](), [torch.zeros(1, 9, dtype=torch.int8)]
+    for _ in range(8):
+        rows, moves = (layers[-1] == 0).nonzero().T
+        step = game.step(layers[-1][rows], moves)
+        layers.append(step.state[~step.done].unique(dim=0))
+    boards = torch.cat(layers)
+    assert len(boards) == 5478 - 958  # The known counts of all positions and of final ones.
+
+    def winning(boards):
+        wins = [game.step(boards, torch.full((len(boards),), cell)).reward for cell in range(9)]
+        return torch.stack(wins, 1) & (boards == 0)
+
+    return game, boards, winning(boards), winning(-boards)
+
+
+@every_search
+def test_every_win_in_one_is_found(make, positions):
+    game, boards, wins, _ = positions
+    rows = wins.any(1)
+    search = make(num_simulations=BUDGET, discount=-0.9)
+    action = search(game.step, game.root(boards[rows]), explore=False).action
+    assert wins[rows].gather(1, action[:, None]).all()
+
+
+@every_search
+def test_every_single_threat_is_blocked(make, positions):
+    game, boards, wins, threats = positions
+    rows = (threats.sum(1) == 1) & ~wins.any(1)
+    search = make(num_simulations=BUDGET, discount=-0.9)
+    action = search(game.step, game.root(boards[rows]), explore=False).action
+    assert threats[rows].gather(1, action[:, None]).all()

@@ -1,0 +1,112 @@
+"""Released names, arguments and defaults are permanent. This file may only grow."""
+
+import inspect
+import re
+
+import pytest
+
+import ez
+from ez.cli import main
+from ez.mcts.cy_mcts import CyMCTS, Gumbel_MCTS
+from ez.mcts.search_tree import SearchTree
+from ez.mcts.trees import Leaves
+
+SHARED = (
+    "*, num_simulations, discount, variant='mctx', min_max_delta=0.01, max_depth=None, "
+    "sampler=None, max_batch=None, threads=None, tree_device='auto', cuda_graph=False"
+)
+CALL = (
+    "self, model, root, *, seed=None, root_ids=None, explore=True, noise=None, keep_tree=False, "
+    "tree=None, temperature=None, action_noise=None, candidates=None"
+)
+ACTIONS = "logits=None, proposal=None, legal=None"
+VIEW = "self, row=0, *, action_names=None"
+THEIRS = "self, model, batch_size, root_states, root_values, root_policy_logits"
+
+SIGNATURES = [
+    (ez.Root, f"*, state, value, {ACTIONS}"),
+    (ez.Step, f"*, state, value, reward, {ACTIONS}, discount=None, done=None"),
+    (
+        ez.Result,
+        "*, action, policy, value, visits, q_values, action_index, candidates=None, tree=None",
+    ),
+    (
+        ez.GumbelSearch,
+        f"{SHARED}, num_top_actions=16, c_visit=50, c_scale=0.1, leaves_per_call=None",
+    ),
+    (
+        ez.PUCTSearch,
+        f"{SHARED}, c_init=1.25, c_base=19652, dirichlet_alpha=0.3, dirichlet_fraction=0.25, "
+        "leaves_per_call=1",
+    ),
+    (ez.GumbelSearch.__call__, CALL),
+    (ez.PUCTSearch.__call__, CALL),
+    (ez.ValuePrefix, "fn, horizon=5"),
+    (ez.ValuePrefix.root, "self, root"),
+    (ez.Stochastic, "*, decision, chance"),
+    (
+        ez.GaussianSampler,
+        "*, num_policy=4, num_explore=12, num_leaf=2, explore_scale=3.0, low=-1.0, high=1.0",
+    ),
+    (ez.CategoricalSampler, "*, num_samples=16"),
+    (ez.ColoredNoise, "shape, beta=1.0, seed=0"),
+    (ez.ColoredNoise.sample, "self"),
+    (ez.ColoredNoise.reset, "self, rows=None"),
+    (
+        ez.Trees,
+        f"search, *, value, {ACTIONS}, seed=None, root_ids=None, explore=True, noise=None, "
+        "temperature=None, action_noise=None, candidates=None",
+    ),
+    (ez.Trees.traverse, "self"),
+    (ez.Trees.backup, f"self, *, reward, value, {ACTIONS}, discount=None, done=None"),
+    (ez.Trees.result, "self"),
+    (Leaves, "row, action, parent, child"),
+    (SearchTree.advance, "self, actions, outcomes=None"),
+    (SearchTree.to_text, VIEW),
+    (SearchTree.to_dot, VIEW),
+    (SearchTree.to_html, VIEW),
+    (ez.get_include, ""),
+    (CyMCTS, "num_actions, **settings"),
+    (CyMCTS.search, f"{THEIRS}, use_gumble_noise=True, temperature=1.0, verbose=0, **unknown"),
+    (
+        CyMCTS.search_ori_mcts,
+        f"{THEIRS}, use_noise=True, temperature=1.0, verbose=0, is_reanalyze=False, **unknown",
+    ),
+    (
+        CyMCTS.search_continuous,
+        f"{THEIRS}, use_gumble_noise=False, temperature=1.0, verbose=0, add_noise=True, "
+        "input_noises=None, input_dist=None, input_actions=None, prev_mean=None, **unknown",
+    ),
+    (Gumbel_MCTS, "config"),
+    (
+        Gumbel_MCTS.run_multi_discrete,
+        f"{THEIRS}, temperature=1.0, use_gumbel_noise=True, **unknown",
+    ),
+    (
+        Gumbel_MCTS.run_multi_continuous,
+        f"{THEIRS}, is_reanalyze=False, cnt=-1, temperature=1.0, add_noise=True, "
+        "use_gumbel_noise=False, input_noises=None, input_actions=None, **unknown",
+    ),
+]
+
+
+def test_the_names():
+    names = """CategoricalSampler ColoredNoise GaussianSampler GumbelSearch PUCTSearch Result Root
+        Step Stochastic Trees ValuePrefix get_include load_policy"""
+    assert ez.__all__ == names.split()
+    assert all(callable(getattr(ez, name)) for name in ez.__all__)
+
+
+@pytest.mark.parametrize(("function", "expected"), SIGNATURES)
+def test_the_signatures(function, expected):
+    parameters = inspect.signature(function).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+    assert str(bare) == f"({expected})"
+
+
+def test_the_benchmarks_flags(capsys):
+    with pytest.raises(SystemExit):
+        main(["bench", "--help"])
+    flags = """help model roots actions simulations top leaves-per-call quality scaling rounds
+        no-peers json"""
+    assert set(re.findall(r"--([\w-]+)", capsys.readouterr().out)) == set(flags.split())

@@ -1,0 +1,86 @@
+"""`ez.Trees`, for callers who own the loop."""
+
+import numpy as np
+import pytest
+import torch
+from toy_models import Table, assert_same_bits, every_search
+
+import ez
+
+
+def answer(table, pool, leaves):
+    step = table(torch.from_numpy(pool[leaves.parent]), torch.from_numpy(leaves.action))
+    pool[leaves.child] = step.state
+    return {name: getattr(step, name).numpy() for name in ("reward", "value", "logits", "done")}
+
+
+def start(search, table):
+    trees = ez.Trees(search, value=table.value[:8].numpy(), logits=table.logits[:8].numpy(), seed=4)
+    pool = np.full(trees.num_slots, -1)
+    pool[:8] = range(8)
+    return trees, pool
+
+
+@every_search
+def test_the_callers_loop_equals_the_search(make):
+    table = Table.random(ends=True)
+    trees, pool = start(make(), table)
+    owners = dict(enumerate(range(8)))
+    while (leaves := trees.traverse()) is not None:
+        assert [owners[slot] for slot in leaves.parent] == leaves.row.tolist()
+        assert not owners.keys() & set(leaves.child)
+        owners.update(zip(leaves.child, leaves.row, strict=True))
+        trees.backup(**answer(table, pool, leaves))
+    assert isinstance(trees.result().policy, np.ndarray)
+    assert_same_bits(trees.result(), make()(table, table.root(), seed=4))
+    assert trees.traverse() is None
+
+
+@every_search
+def test_a_refused_answer_can_be_given_again(make):
+    table = Table.random(ends=True)
+    trees, pool = start(make(), table)
+    while (leaves := trees.traverse()) is not None:
+        good = answer(table, pool, leaves)
+        bad = good | {"reward": np.append(good["reward"][:-1], np.nan)}
+        with pytest.raises(ValueError, match=f"reward is NaN for root {leaves.row[-1]}"):
+            trees.backup(**bad)
+        trees.backup(**good)
+    assert_same_bits(trees.result(), make()(table, table.root(), seed=4))
+
+
+def test_calls_out_of_order_are_refused():
+    trees, _ = start(ez.GumbelSearch(num_simulations=4, discount=1), Table.random())
+    with pytest.raises(RuntimeError, match="needs leaves"):
+        trees.backup(reward=[0], value=[0], logits=[[0] * 5])
+    with pytest.raises(RuntimeError, match="finished search"):
+        trees.result()
+    trees.traverse()
+    with pytest.raises(RuntimeError, match="before backup"):
+        trees.traverse()
+
+
+def tree_bytes(search, **root):
+    return ez.Trees(search, value=[0], **root)._trees.forest.nbytes
+
+
+@every_search
+@pytest.mark.parametrize("actions", [1, 2, 9, 18, 362])
+def test_a_node_takes_at_most_8_bytes_an_action_plus_96(make, actions):
+    size = tree_bytes(make(num_simulations=200), logits=np.zeros((1, actions)))
+    assert size <= 201 * (8 * actions + 96)
+
+
+def test_a_leafs_memory_does_not_grow_with_the_roots_candidates():
+    def per_node(num_explore):
+        sampler, proposal = ez.GaussianSampler(num_explore=num_explore), np.ones((2, 1, 6))
+        small, large = (
+            tree_bytes(
+                ez.PUCTSearch(num_simulations=n, discount=1, sampler=sampler),
+                proposal=tuple(proposal),
+            )
+            for n in (64, 128)
+        )
+        return (large - small) / 64
+
+    assert per_node(0) == per_node(500) < 16 * 6 * 4
