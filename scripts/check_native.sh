@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs the programs in tests/native under the address and undefined-behaviour sanitizers, with
+# warnings as errors. On x86-64 that includes the AVX2 kernels.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+compile=("${CXX:-g++}" -std=c++17 -O1 -g -Icsrc -pthread -ffp-contract=off
+  -Wall -Wextra -Wshadow -Wno-psabi -Werror
+  -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+
+if [ "$(uname -m)" = x86_64 ]; then
+  compile+=(-DEZ_HAS_AVX2_KERNELS)
+  "${compile[@]}" -mavx2 -DEZ_KERNELS=avx2_kernels -c csrc/cpu/kernels.cpp -o "$work/avx2.o"
+fi
+for source in csrc/cpu/*.cpp; do
+  "${compile[@]}" -c "$source" -o "$work/$(basename "$source").o"
+done
+for source in tests/native/*.cpp; do
+  "${compile[@]}" "$source" "$work"/*.o -o "$work/program"
+  "$work/program"
+  EZ_SIMD=baseline "$work/program"
+done

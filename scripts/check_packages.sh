@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Installs the committed tree from a folder, an sdist, a wheel and a git URL, and trains briefly
+# with each, outside the checkout. The dependencies come from the active environment.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+git clone --quiet "$checkout" source
+python -m build --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
+dependencies=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+
+check() {
+  python -m venv --without-pip "$1"
+  # A path file adds the folder without running its hooks, so an editable ez stays out of sight.
+  echo "$dependencies" >"$("$1/bin/python" -c 'import site; print(site.getsitepackages()[0])')/shared.pth"
+  "$1/bin/python" -m pip install --quiet --no-deps --ignore-installed "$2"
+  "$1/bin/ez" train cartpole steps=300 eval_episodes=1 --out "$1/run" >/dev/null 2>"$1/log" ||
+    { cat "$1/log"; return 1; }
+  "$1/bin/python" -c 'import ez, pathlib, sys
+assert ez.__file__.startswith(sys.prefix), ez.__file__
+assert pathlib.Path(ez.get_include(), "cuda", "kernels.cu").exists()'
+  echo "$1: ok"
+}
+
+# Two at a time, as each compiles on one core.
+{ check from-wheel dist/*.whl && check from-sdist dist/*.tar.gz; } &
+first=$!
+check from-git "git+file://$work/source" &
+second=$!
+wait $first
+check from-folder ./source
+wait $second
