@@ -87,7 +87,8 @@ def _convolutions(stream: Stream, frame_stack: int, size: int) -> nn.Sequential:
 class Encoder(nn.Module):
     """Features [B, size]. Each image has its own convolutions, and the vectors share a layer."""
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+    def __init__(self, spaces: Spaces, frame_stack: int, size: int, *, raw: bool = False) -> None:
+        """With `raw`, vectors are neither standardised nor clamped, and `track` does nothing."""
         super().__init__()
         streams = spaces.observations
         self.image_names = [name for name, stream in streams.items() if stream.is_image]
@@ -97,12 +98,12 @@ class Encoder(nn.Module):
         )
         if self.vector_names:
             inputs = frame_stack * sum(math.prod(streams[n].shape) for n in self.vector_names)
-            self.standardize = Standardize(inputs)
+            self.standardize = nn.Identity() if raw else Standardize(inputs)
             self.vectors = nn.Linear(inputs, size)
 
     def track(self, observation: Batch) -> None:
         """Updates the statistics that standardise vectors. Calling it is optional."""
-        if self.vector_names:
+        if self.vector_names and isinstance(self.standardize, Standardize):
             self.standardize.track(self._joined_vectors(observation))
 
     def forward(self, observation: Batch) -> Tensor:
