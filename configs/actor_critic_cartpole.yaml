@@ -5,3 +5,4 @@ steps: 300000
 eval_every: 4000
 checkpoint_every: 50000
 stop_return: 495
+standardize: true

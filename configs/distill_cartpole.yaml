@@ -4,3 +4,4 @@ teacher: runs/dqn_cartpole-1
 env: CartPole-v1
 steps: 20000
 learning_rate: 5e-3
+standardize: true

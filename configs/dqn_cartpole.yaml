@@ -7,3 +7,4 @@ stop_return: 495
 hidden_size: 128
 td_steps: 5
 updates_per_round: 8
+standardize: true

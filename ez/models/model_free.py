@@ -5,6 +5,7 @@ guide a search, teach a student or stand as an opponent.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,20 @@ _ILLEGAL = -1e9  # Finite, so that a position with no legal action gives no NaN.
 _LOGIT_PER_RANK = 3.0  # The best action then has a probability of 95%.
 
 
+class Layout(NamedTuple):
+    """An encoder and a head make two hidden layers."""
+
+    frame_stack: int
+    hidden_size: int
+    standardize: bool
+
+    def encoder(self, spaces: Spaces) -> Encoder:
+        return Encoder(spaces, self.frame_stack, self.hidden_size, raw=not self.standardize)
+
+    def head(self, outputs: int, *, zero: bool = False) -> nn.Sequential:
+        return mlp(self.hidden_size, self.hidden_size, outputs, zero=zero)
+
+
 def masked(scores: Tensor, observation: Batch) -> Tensor:
     legal = legal_actions(observation)
     return scores if legal is None else scores.masked_fill(~legal, _ILLEGAL)
@@ -31,10 +46,10 @@ class QNetwork(nn.Module):
     read it without knowing which actions are legal.
     """
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+    def __init__(self, spaces: Spaces, layout: Layout) -> None:
         super().__init__()
-        self.encoder = Encoder(spaces, frame_stack, size)
-        self.head = mlp(size, size, 1 + spaces.num_actions)
+        self.encoder = layout.encoder(spaces)
+        self.head = layout.head(1 + spaces.num_actions)
 
     def q_values(self, observation: Batch) -> Tensor:
         value, advantages = self._parts(observation)
@@ -54,12 +69,12 @@ class QNetwork(nn.Module):
 class PolicyValueNetwork(nn.Module):
     """Two heads, on one encoder or on one each."""
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int, *, shared: bool) -> None:
+    def __init__(self, spaces: Spaces, layout: Layout, *, shared: bool) -> None:
         super().__init__()
-        self.encoder = Encoder(spaces, frame_stack, size)
-        self.value_encoder = None if shared else Encoder(spaces, frame_stack, size)
-        self.policy_head = mlp(size, size, spaces.num_actions, zero=True)
-        self.value_head = mlp(size, size, 1, zero=True)
+        self.encoder = layout.encoder(spaces)
+        self.value_encoder = None if shared else layout.encoder(spaces)
+        self.policy_head = layout.head(spaces.num_actions, zero=True)
+        self.value_head = layout.head(1, zero=True)
         # The value is regressed in compressed units, or its gradient would swamp the policy's.
         self.value_support = Support(bins=1, limit=1.0)
 
@@ -93,10 +108,10 @@ class BarePolicy(nn.Module):
 class SquashedGaussian(nn.Module):
     """A policy over actions in [−1, 1]: the tanh of a Gaussian."""
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+    def __init__(self, spaces: Spaces, layout: Layout) -> None:
         super().__init__()
-        self.encoder = Encoder(spaces, frame_stack, size)
-        self.head = mlp(size, size, 2 * spaces.action_size, zero=True)
+        self.encoder = layout.encoder(spaces)
+        self.head = layout.head(2 * spaces.action_size, zero=True)
 
     def forward(self, observation: Batch, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The action [B, D] for standard normal `noise`, and its log density [B]."""
@@ -112,16 +127,19 @@ class SquashedGaussian(nn.Module):
 class TwinCritics(nn.Module):
     """Two independent estimates [2, B] of the value of an action in [−1, 1]."""
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int) -> None:
+    def __init__(self, spaces: Spaces, layout: Layout) -> None:
         super().__init__()
         # The action enters as one more stream, so that it passes through both hidden layers.
         streams = {**spaces.observations, "action": Stream(spaces.action_shape, "float32")}
         inputs = Spaces(observations=streams)
-        self.frame_stack = frame_stack
+        self.frame_stack = layout.frame_stack
         self.twins = nn.ModuleList(
-            nn.Sequential(Encoder(inputs, frame_stack, size), mlp(size, size, 1)) for _ in range(2)
+            nn.Sequential(layout.encoder(inputs), layout.head(1)) for _ in range(2)
         )
 
+    def inputs(self, observation: Batch, action: Tensor) -> Batch:
+        return {**observation, "action": action[:, None].expand(-1, self.frame_stack, -1)}
+
     def forward(self, observation: Batch, action: Tensor) -> Tensor:
-        inputs = {**observation, "action": action[:, None].expand(-1, self.frame_stack, -1)}
+        inputs = self.inputs(observation, action)
         return torch.stack([critic(inputs)[:, 0] for critic in self.twins])

@@ -32,7 +32,9 @@ def is_game(env: str) -> bool:
 
 class Game:
     def __init__(self, config: RunConfig) -> None:
-        self.rules = _load_rules(config.env.removeprefix(PREFIX), config.env_kwargs)
+        from ..sim.open_spiel import load_game  # It imports OpenSpiel, which is an extra.
+
+        self.rules = load_game(config.env.removeprefix(PREFIX), config.env_kwargs)
         self.players: int = self.rules.num_players()
         self.kind = kind = self.rules.get_type()
         self.simultaneous: bool = kind.dynamics.name == "SIMULTANEOUS"
@@ -64,20 +66,6 @@ class Game:
                 if histories > _MOST_HISTORIES:
                     return False
         return True
-
-
-def _load_rules(name: str, settings: Mapping[str, Any]) -> Any:
-    try:
-        import pyspiel
-    except ImportError as error:
-        raise ImportError(f"{PREFIX}{name} needs: pip install 'ez-mcts[openspiel]'") from error
-    if name.partition("(")[0] not in pyspiel.registered_names():
-        raise ValueError(f"OpenSpiel has no game called {name}")
-    try:
-        settings = {**pyspiel.game_parameters_from_string(name), **settings}
-        return pyspiel.load_game(settings.pop("name"), settings)
-    except (pyspiel.SpielError, TypeError) as error:
-        raise ValueError(f"cannot make the game {name}: {error}") from error
 
 
 # Strategies

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ..data.replay import Replay
 from ..data.targets import n_step_parts
 from ..models.encoders import Batch, Encoder, to_tensors
+from ..models.model_free import Layout
 from ..models.spaces import Spaces
 from .config import RunConfig
 from .learner import Learner
@@ -30,6 +31,12 @@ AbsolutePath = Annotated[str, AfterValidator(absolute)]
 class ModelFreeConfig(RunConfig):
     hidden_size: PositiveInt = 64  # Of both hidden layers.
     learning_rate: PositiveFloat = 1e-3
+    # Scales vectors by running statistics. It speeds DQN up on CartPole, but stalls it on Acrobot.
+    standardize: bool = False
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.frame_stack, self.hidden_size, self.standardize)
 
 
 class ReplayConfig(ModelFreeConfig):

@@ -10,7 +10,7 @@ from ez.train.config import RunConfig, config_text, known_keys
 from ez.train.learners import learner_module
 from ez.train.plot import draw, read_groups
 
-COMMON = "hidden_size learning_rate "
+COMMON = "hidden_size learning_rate standardize "
 REPLAY = COMMON + "updates_per_round batch_size "
 Q = REPLAY + (
     "opponents td_steps double_q huber_delta target_period target_rate priority_exponent epsilon "

@@ -89,12 +89,17 @@ def test_a_small_student_matches_its_teacher_and_outlives_it(corridor_run, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("learner", "env"),
-    [("dqn", "Corridor-v0"), ("sac", "Dial-v0"), ("actor_critic", "Corridor-v0")],
+    ("learner", "env", "keys"),
+    [
+        ("dqn", "Corridor-v0", {"target_period": 3}),
+        ("sac", "Dial-v0", {}),
+        ("actor_critic", "Corridor-v0", {}),
+    ],
 )
-def test_resuming_restores_every_tensor(tmp_path, learner, env):
-    trained(tmp_path, learner, env, steps=128, frame_stack=2)
+def test_resuming_restores_every_tensor(tmp_path, learner, env, keys):
+    trained(tmp_path, learner, env, steps=128, frame_stack=2, standardize=True, **keys)
     before = load_checkpoint(tmp_path).tensors
+    assert before["network.encoder.standardize.mean"].any()
     resume(tmp_path)
     after = load_checkpoint(tmp_path).tensors
     assert [name for name in before if not torch.equal(before[name], after[name])] == []

@@ -73,7 +73,7 @@ def test_the_target_network_moves_once_per_period(rate, moved):
 
 
 def test_a_target_takes_over_the_input_statistics():
-    learner = q_learner()
+    learner = q_learner(standardize=True)
     learner.online.encoder.standardize.mean.fill_(4)
     follow(learner.target, learner.online, 0.25)
     assert learner.target.encoder.standardize.mean.tolist() == [1, 1, 1, 1]

@@ -39,8 +39,7 @@ class ActorCritic(DiscreteLearner):
 
     @staticmethod
     def make_network(config: Config, spaces: Spaces) -> PolicyValueNetwork:
-        size, shared = config.hidden_size, config.shared
-        return PolicyValueNetwork(spaces, config.frame_stack, size, shared=shared)
+        return PolicyValueNetwork(spaces, config.layout, shared=config.shared)
 
     def losses(self, rows: np.ndarray) -> dict[str, Tensor]:
         """Each step's return runs to the end of the batch, and is bootstrapped there."""

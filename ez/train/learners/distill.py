@@ -54,7 +54,7 @@ class Distillation(DiscreteLearner):
 
     @staticmethod
     def make_network(config: Config, spaces: Spaces) -> PolicyValueNetwork:
-        return PolicyValueNetwork(spaces, config.frame_stack, config.hidden_size, shared=True)
+        return PolicyValueNetwork(spaces, config.layout, shared=True)
 
     def prepare(self, envs: Sequence[gym.Env]) -> None:
         super().prepare(envs)

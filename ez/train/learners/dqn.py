@@ -88,7 +88,7 @@ class QLearner(DiscreteLearner):
 
     @staticmethod
     def make_network(config: QConfig, spaces: Spaces) -> QNetwork:
-        return QNetwork(spaces, config.frame_stack, config.hidden_size)
+        return QNetwork(spaces, config.layout)
 
     @torch.no_grad()
     def explore(self, observation: Observation, env_steps: int) -> np.ndarray:

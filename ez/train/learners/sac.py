@@ -13,7 +13,7 @@ from ...data.replay import Replay
 from ...models.encoders import Batch, to_tensors
 from ...models.model_free import SquashedGaussian, TwinCritics
 from ...models.spaces import Spaces
-from ..model_free import ModelFreeLearner, ReplayConfig, descend, follow
+from ..model_free import ModelFreeLearner, ReplayConfig, descend, follow, track
 
 
 class Config(ReplayConfig):
@@ -27,8 +27,8 @@ class SAC(ModelFreeLearner):
         super().__init__(config, spaces, replay)
         if spaces.discrete:
             raise ValueError(f"sac needs continuous actions, which {config.env} lacks")
-        self.network = SquashedGaussian(spaces, config.frame_stack, config.hidden_size)
-        self.critics = TwinCritics(spaces, config.frame_stack, config.hidden_size)
+        self.network = SquashedGaussian(spaces, config.layout)
+        self.critics = TwinCritics(spaces, config.layout)
         self.target = deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         self.to(self.device)
@@ -52,7 +52,7 @@ class SAC(ModelFreeLearner):
             next_action, log_density = self._sample(later)
             value = self.target(later, next_action).amin(0)
             target = reward + weight * (value - self.log_temperature.exp() * log_density)
-        q_values = self.critics(self.observations(rows), (action - self.centre) / self.radius)
+        q_values = self.critics(self.observations(rows), self._scaled(action))
         return (q_values - target).square().mean()
 
     def actor_losses(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -72,8 +72,15 @@ class SAC(ModelFreeLearner):
         policy_loss, temperature_loss = self.actor_losses(rows)
         descend(self.actor_optimizer, policy_loss + temperature_loss)
         follow(self.target, self.critics, self.config.target_rate)
+        if self.config.standardize:
+            action, _, _, observation = self.transitions(rows, 1)
+            track(self.network, observation)
+            track(self.critics, self.critics.inputs(observation, self._scaled(action)))
         temperature = self.log_temperature.exp()
         return {"value_loss": value_loss, "policy_loss": policy_loss, "temperature": temperature}
+
+    def _scaled(self, action: Tensor) -> Tensor:
+        return (action - self.centre) / self.radius
 
     def _sample(self, observation: Batch, spread: float = 1.0) -> tuple[Tensor, Tensor]:
         shape = (len(next(iter(observation.values()))), self.spaces.action_size)
