@@ -1,8 +1,8 @@
 """Checks both CUDA paths against the CPU's results on a real GPU, and prints their benchmark.
 
 It builds the extension in place, offline, and needs only torch, NumPy, Cython, setuptools and
-cuda-core. The exit code is 0 if all agree, 1 if not, and 2 without a GPU. To look for bad memory
-accesses, run it as `compute-sanitizer python scripts/gpu_check.py --no-bench`.
+cuda-bindings. The exit code is 0 if all agree, 1 if not, and 2 without a GPU. To look for bad
+memory accesses, run it as `compute-sanitizer python scripts/gpu_check.py --no-bench`.
 """
 
 import argparse

@@ -7,36 +7,62 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from .headers import get_include
 
 KERNELS = ("start", "traverse", "backup", "finish")
 
 # Without fused multiply-adds, the arithmetic rounds as it does on the host.
-_OPTIONS = {"std": "c++17", "fma": False}
+_OPTIONS = ("--std=c++17", "--fmad=false")
 
 
-def import_cuda(name: str) -> ModuleType:
+def bindings(name: str) -> ModuleType:
     try:
-        return import_module(name)
+        return import_module(f"cuda.bindings.{name}")
     except ImportError as error:
         raise ImportError(
-            f'tree_device="cuda" needs the "cuda" extra (pip install cuda-core): {error}'
+            'tree_device="cuda" needs the cuda-bindings package, which the "cuda" extra and most '
+            f"CUDA builds of torch install: {error}"
         ) from error
 
 
+def unwrap(returned: tuple[Any, ...]) -> Any:
+    """The bindings return a status, and then any result."""
+    status, *values = returned
+    if int(status) != 0:
+        raise RuntimeError(f"CUDA failed with {status.name}")
+    return values[0] if values else None
+
+
 def compile_kernels(architecture: str) -> bytes:
-    core = import_cuda("cuda.core")
-    include = Path(get_include())
-    options = core.ProgramOptions(arch=architecture, include_path=str(include), **_OPTIONS)
-    source = (include / "cuda" / "kernels.cu").read_text()
-    return bytes(core.Program(source, "c++", options).compile("cubin").code)
+    """A cubin for an architecture such as "sm_90", or PTX for one such as "compute_90"."""
+    nvrtc = bindings("nvrtc")
+    source = b'#include "cuda/kernels.cu"'
+    program = unwrap(nvrtc.nvrtcCreateProgram(source, b"ez.cu", 0, [], []))
+
+    def read(kind: str) -> bytes:
+        output = bytearray(unwrap(getattr(nvrtc, f"nvrtcGet{kind}Size")(program)))
+        unwrap(getattr(nvrtc, f"nvrtcGet{kind}")(program, output))
+        return bytes(output)
+
+    try:
+        options = [*_OPTIONS, f"--gpu-architecture={architecture}", f"-I{get_include()}"]
+        (status,) = nvrtc.nvrtcCompileProgram(
+            program, len(options), list(map(os.fsencode, options))
+        )
+        if int(status) != 0:
+            log = read("ProgramLog").decode(errors="replace")
+            raise RuntimeError(f"NVRTC could not compile the kernels for {architecture}:\n{log}")
+        return read("CUBIN" if architecture.startswith("sm_") else "PTX")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 def cached_cubin(architecture: str) -> bytes:
     """Cubins are kept in $XDG_CACHE_HOME/ez, under a hash of all that they are made from."""
     include = Path(get_include())
-    version = import_cuda("cuda.bindings.nvrtc").nvrtcVersion()[1:]
+    version = bindings("nvrtc").nvrtcVersion()[1:]
     digest = hashlib.sha256(repr((version, _OPTIONS)).encode())
     for source in sorted([*include.glob("ez/*.h"), *include.glob("cuda/*.cu")]):
         digest.update(source.read_bytes())

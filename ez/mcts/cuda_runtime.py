@@ -1,39 +1,34 @@
 """The only code that needs a GPU: loading the kernels, launching them and capturing a graph."""
 
 import ctypes
+import threading
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import torch
 
 from .arrays import Fields
-from .cuda_compiler import KERNELS, cached_cubin, import_cuda
+from .cuda_compiler import KERNELS, bindings, cached_cubin, unwrap
 from .device_trees import Launch
 
 # Neighbouring trees take different paths, so small blocks spread the work over more of the GPU.
 _TREES_PER_BLOCK = 32
 
-
-def _unwrap(returned: tuple[Any, ...]) -> Any:
-    error, *values = returned
-    if int(error) != 0:
-        raise RuntimeError(f"The CUDA driver failed with {error.name}")
-    return values[0] if values else None
+_ONE_CAPTURE_AT_A_TIME = threading.Lock()  # torch allows no more in a process.
 
 
 @cache
 def launcher(device: torch.device) -> Launch:
     if device.type != "cuda":
         raise ValueError(f'tree_device="cuda" needs a root on a CUDA device, not on {device}')
-    driver = import_cuda("cuda.bindings.driver")
+    driver = bindings("driver")
     major, minor = torch.cuda.get_device_capability(device)
     cubin = cached_cubin(f"sm_{major}{minor}")
     with torch.cuda.device(device):
         torch.cuda.synchronize()  # Makes torch's context this thread's current one.
-        module = _unwrap(driver.cuModuleLoadData(cubin))
+        module = unwrap(driver.cuModuleLoadData(cubin))
         functions = {
-            name: _unwrap(driver.cuModuleGetFunction(module, name.encode())) for name in KERNELS
+            name: unwrap(driver.cuModuleGetFunction(module, name.encode())) for name in KERNELS
         }
 
     def launch(kernel: str, num_trees: int, arguments: tuple[bytes, ...]) -> None:
@@ -44,7 +39,7 @@ def launcher(device: torch.device) -> Launch:
             # Looked up each time, because a capture changes the current stream.
             stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
             parameters = ctypes.addressof(pointers)
-            _unwrap(
+            unwrap(
                 driver.cuLaunchKernel(functions[kernel], *grid, *block, 0, stream, parameters, 0)
             )
 
@@ -57,7 +52,10 @@ def capture(search: Callable[[], Fields], device: torch.device) -> Callable[[], 
     torch.clear_autocast_cache()  # The graph must cast the weights itself, to see their updates.
     try:
         with (
+            _ONE_CAPTURE_AT_A_TIME,
             torch.cuda.device(device),
+            # A failed capture does not put the caller's stream back, so this does.
+            torch.cuda.stream(torch.cuda.current_stream()),
             torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
         ):
             result = search()

@@ -11,13 +11,15 @@ import torch
 from . import cuda_runtime
 from .arrays import Fields
 from .device_trees import DeviceTrees
-from .limits import check_indices
+from .limits import check_indices, check_memory
 from .loop import PlainEvaluator, drive
-from .nests import map_tensors
+from .nests import map_tensors, named_tensors
 from .plan import Plan
 from .records import Model, Root
 from .searches import Options
-from .state_pool import StatePool
+from .state_pool import StatePool, bytes_per_row
+from .tensors import device_memory
+from .value_prefix import ValuePrefix
 
 
 class _FixedSearch:
@@ -27,10 +29,13 @@ class _FixedSearch:
         self, trees: DeviceTrees, widths: list[int], model: Model, state: Any, device: torch.device
     ) -> None:
         plan = trees.plan
-        check_indices(plan.num_roots, 1 + sum(widths), plan.root_width)
+        slots_per_tree = 1 + sum(widths)  # Idle rows take slots too.
+        check_indices(plan.num_roots, slots_per_tree, plan.root_width)
+        state_bytes = sum(bytes_per_row(tensor) for _, tensor in named_tensors(state, "Root.state"))
+        check_memory(plan.num_roots * slots_per_tree * state_bytes, device_memory(device))
         self._trees = trees
         self._widths = widths
-        self.states = StatePool(state, plan.num_roots * (1 + sum(widths)), threads=None)
+        self.states = StatePool(state, plan.num_roots * slots_per_tree, threads=None)
         self._evaluator = PlainEvaluator(model, self.states, plan, device)
 
     def __call__(self) -> Fields:
@@ -81,7 +86,8 @@ def _graph_key(plan: Plan, model: Model, root: Root, device: torch.device) -> Ha
     if not isinstance(model, Hashable):
         raise TypeError("With cuda_graph=True the model must be hashable, to find its graph again")
     state = map_tensors(lambda _, tensor: (tensor.shape, tensor.dtype), root.state, "Root.state")
-    owner = getattr(model, "__self__", model)
+    function = model.fn if isinstance(model, ValuePrefix) else model
+    owner = getattr(function, "__self__", function)
     return (
         model,
         getattr(owner, "training", None),

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from cuda.bindings import nvrtc
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -100,18 +99,9 @@ def test_kernels_compile_once_and_are_cached(architecture, tmp_path, monkeypatch
     assert cuda_compiler.cached_cubin(architecture) == cubin
 
 
-def kernels_as_ptx():
-    _, program = nvrtc.nvrtcCreateProgram(b'#include "cuda/kernels.cu"', b"all.cu", 0, [], [])
-    options = [b"-std=c++17", b"-arch=compute_80", f"-I{ez.get_include()}".encode()]
-    nvrtc.nvrtcCompileProgram(program, len(options), options)
-    ptx = bytearray(nvrtc.nvrtcGetPTXSize(program)[1])
-    nvrtc.nvrtcGetPTX(program, ptx)
-    return ptx.decode()
-
-
 def test_each_launch_matches_its_kernels_signature(pretend):
     """Both sides fill the same C++ structs, and all of a kernel's differ in size."""
-    ptx = kernels_as_ptx()
+    ptx = cuda_compiler.compile_kernels("compute_80").decode()
     signatures = {
         name: [int(size) for size in re.findall(r"\[(\d+)\]", parameters)]
         for name, parameters in re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.DOTALL)
@@ -175,6 +165,19 @@ def test_a_graph_is_captured_once_and_replayed_with_new_roots_and_seeds(pretend,
         assert_same_bits(result, make()(table, table.root(torch.arange(8) + seed), seed=seed))
     search(model, table.root(3))
     assert pretend.captures == 2
+
+
+def test_a_change_of_mode_gets_its_own_graph(pretend):
+    class Network(torch.nn.Module):
+        def forward(self, state, action):
+            return replace(flat_model(value=float(self.training))(state[0], action), state=state)
+
+    network, search = Network(), ez.PUCTSearch(num_simulations=1, discount=1, **ON_DEVICE[1])
+    model = ez.ValuePrefix(network)
+    root = model.root(replace(flat_root(), state=(torch.zeros(1), None)))
+    assert search(model, root).value == 0.5
+    network.eval()
+    assert search(model, root).value == 0
 
 
 @every_search
