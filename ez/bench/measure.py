@@ -62,16 +62,15 @@ class ModelClock:
 def alternate(trials: Mapping[str, Trial], rounds: int) -> dict[str, float]:
     """The median of each trial. They take short turns, so that a busy moment hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in trials}
-    for trial in trials.values():
-        trial()  # Compiles, and fills caches.
     for _ in range(rounds):
         for name, trial in trials.items():
+            # Untimed: it compiles, fills caches, and outlasts the last turn's spinning threads.
+            trial()
             turn: list[float] = []
             end = time.perf_counter() + _TURN_SECONDS
             while not turn or time.perf_counter() < end:
                 turn.append(trial())
-            # The first run of a turn competes with the last contestant's spinning threads.
-            samples[name].append(statistics.median(turn[1:] or turn))
+            samples[name].append(statistics.median(turn))
     return {name: statistics.median(values) for name, values in samples.items()}
 
 

@@ -2,7 +2,10 @@
 
 import os
 import platform
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,9 +13,16 @@ import torch
 from ez.mcts._engine import INSTRUCTION_SET
 
 
+def _processor() -> str:
+    with suppress(OSError):
+        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            return found[1]
+    return platform.machine()
+
+
 def machine() -> dict[str, Any]:
     return {
-        "processor": platform.machine(),
+        "processor": _processor(),
         "cores": os.cpu_count(),
         "kernels": INSTRUCTION_SET,
         "python": platform.python_version(),

@@ -20,7 +20,7 @@ def time_case(
         searcher = partial(adapter_searcher, workload)
     elif case.top is not None or case.leaves_per_call is not None:
         others["one_leaf"] = searcher(leaves_per_call=1)
-    if peers and case.name != "adapter":
+    if peers and case.name not in ("adapter", "puct-leaves"):  # They have no such search.
         others["mctx"] = mctx_searcher(workload)
         others["lightzero"] = lightzero_searcher(workload)
 
