@@ -94,6 +94,15 @@ EZ_FN int check_noise_covers_root(const Tree& tree, const float* noise) {
   return fault_code(kNoiseField, kAllZero);
 }
 
+// Finite rewards and values can still add up to more than a float holds, or lie too far apart.
+EZ_FN int check_returns(const Tree& tree) {
+  int fault = check_number(kReturnField, tree.root().mean);
+  for (const Node& child : tree.children(tree.root())) {
+    fault = first_fault(fault, check_number(kReturnField, 4.0f * child.q()));
+  }
+  return fault;
+}
+
 EZ_FN float edge_discount(const Settings& settings, const Answers& answers, int row) {
   if (answers.done.given() && *answers.done[row]) {
     return 0.0f;

@@ -11,16 +11,38 @@ constexpr int kRowBlock = 8;
 
 #if defined(__CUDACC__)
 
+EZ_FN unsigned bits_of(float x) { return __float_as_uint(x); }
+EZ_FN float from_bits(unsigned bits) { return __uint_as_float(bits); }
+EZ_FN float square_root(float x) { return sqrtf(x); }
+EZ_FN double binary_log(double x) { return log2(x); }
+EZ_FN int lowest_bit(unsigned mask) { return __ffs(mask) - 1; }
+
+#else
+
+template <class To, class From>
+EZ_FN To reinterpret(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+EZ_FN unsigned bits_of(float x) { return reinterpret<unsigned>(x); }
+EZ_FN float from_bits(unsigned bits) { return reinterpret<float>(bits); }
+EZ_FN float square_root(float x) { return __builtin_sqrtf(x); }
+EZ_FN double binary_log(double x) { return __builtin_log2(x); }
+EZ_FN int lowest_bit(unsigned mask) { return __builtin_ctz(mask); }
+
+#endif
+
+EZ_FN float signed_to_float(unsigned x) { return float(int(x)); }
+
+// EZ_ONE_LANE lets the host test the device's arithmetic.
+#if defined(__CUDACC__) || defined(EZ_ONE_LANE)
+
 constexpr int kLanes = 1;
 using Floats = float;
 using Ints = int;
 using Words = unsigned;
-
-EZ_FN unsigned bits_of(float x) { return __float_as_uint(x); }
-EZ_FN float from_bits(unsigned bits) { return __uint_as_float(bits); }
-EZ_FN float signed_to_float(unsigned x) { return float(int(x)); }
-EZ_FN float square_root(float x) { return sqrtf(x); }
-EZ_FN double binary_log(double x) { return log2(x); }
 
 EZ_FN Ints lane_indices() { return 0; }
 EZ_FN Words lane_counters(unsigned first) { return first; }
@@ -33,7 +55,6 @@ EZ_FN Ints load_flags(const unsigned char* from, int) { return *from; }
 EZ_FN float largest_lane(Floats x) { return x; }
 EZ_FN float sum_of_lanes(Floats x) { return x; }
 EZ_FN unsigned lane_mask(Ints condition) { return condition != 0; }
-EZ_FN int lowest_bit(unsigned mask) { return __ffs(mask) - 1; }
 
 #else
 
@@ -42,21 +63,9 @@ using Floats = float __attribute__((vector_size(32)));
 using Ints = int __attribute__((vector_size(32)));
 using Words = unsigned __attribute__((vector_size(32)));
 
-template <class To, class From>
-EZ_FN To reinterpret(From from) {
-  To to;
-  __builtin_memcpy(&to, &from, sizeof to);
-  return to;
-}
-
-EZ_FN unsigned bits_of(float x) { return reinterpret<unsigned>(x); }
 EZ_FN Words bits_of(Floats x) { return Words(x); }
-EZ_FN float from_bits(unsigned bits) { return reinterpret<float>(bits); }
 EZ_FN Floats from_bits(Words bits) { return Floats(bits); }
-EZ_FN float signed_to_float(unsigned x) { return float(int(x)); }
 EZ_FN Floats signed_to_float(Words x) { return __builtin_convertvector(Ints(x), Floats); }
-EZ_FN float square_root(float x) { return __builtin_sqrtf(x); }
-EZ_FN double binary_log(double x) { return __builtin_log2(x); }
 
 EZ_FN Floats square_root(Floats x) {
 #if defined(__AVX2__)
@@ -156,8 +165,6 @@ EZ_FN unsigned lane_mask(Ints condition) {
   return mask;
 #endif
 }
-
-EZ_FN int lowest_bit(unsigned mask) { return __builtin_ctz(mask); }
 
 #endif
 

@@ -118,7 +118,7 @@ EZ_FN void summarise(const Tree& tree, const Results& results) {
   const Node& root = tree.root();
   const int width = tree.width(kRoot);
   const int64 first = int64(tree.index) * width;
-  tree.status.fault = first_fault(tree.status.fault, check_number(kReturnField, root.mean));
+  tree.status.fault = first_fault(tree.status.fault, check_returns(tree));
   if (tree.status.fault != 0) {
     return;
   }

@@ -119,6 +119,9 @@ cdef class Forest:
     cdef k.ForestView view
     cdef object memory
     cdef object bounds
+    # These change in the same call as the trees, so that Ctrl-C cannot come between.
+    cdef public int64 first_slot  # Of the next new state.
+    cdef readonly int rows_awaited
 
     def __init__(
         self, dict settings, num_trees, model_width, root_width, leaf_width, max_nodes,
@@ -188,7 +191,7 @@ cdef class Forest:
     def count_requests(self):
         return k.assign_rows(self.view)
 
-    def requests(self, int64 first_slot, int threads):
+    def requests(self, int threads):
         cdef int rows = k.assign_rows(self.view)
         if rows == 0:
             return None
@@ -198,16 +201,20 @@ cdef class Forest:
             action = new_indices(rows)
         depth = new_indices(rows) if self.view.settings.chance else None
         arrays = (new_indices(rows), action, new_indices(rows), new_indices(rows), depth)
-        cdef k.Requests requests = make_requests(arrays, first_slot)
+        cdef k.Requests requests = make_requests(arrays, self.first_slot)
         with nogil:
             k.list_rows(self.view, requests, rows, thread_count(threads))
+        self.rows_awaited = rows
         return arrays
 
-    def back_up(self, dict fields, int rows, int64 first_slot, int threads):
-        cdef k.Answers answers = make_answers(fields, first_slot)
+    def back_up(self, dict fields, int threads):
+        cdef k.Answers answers = make_answers(fields, self.first_slot)
         cdef int faulty
         with nogil:
-            faulty = k.back_up(self.view, answers, rows, thread_count(threads))
+            faulty = k.back_up(self.view, answers, self.rows_awaited, thread_count(threads))
+        if faulty < 0:
+            self.first_slot += self.rows_awaited
+            self.rows_awaited = 0
         return faulty < 0
 
     def finish(self, dict arrays, int threads):
@@ -221,6 +228,8 @@ cdef class Forest:
 
     def move_to(self, Forest wider not None):
         k.copy_without_leaf_logits(self.view, wider.view)
+        wider.first_slot = self.first_slot
+        wider.rows_awaited = self.rows_awaited
 
     def find_subtrees(self, actions, outcomes):
         tops = np.empty(self.view.shape.num_trees, np.intc)

@@ -61,8 +61,12 @@ def _cast(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         wanted = "integers" if dtype is INDEX else "real numbers"
         found = "None" if array.ndim == 0 and array.item() is None else array.dtype
         raise TypeError(f"{name} must be an array of {wanted}, not {found}")
-    if dtype is FLAG and ((array != 0) & (array != 1)).any():
-        raise ValueError(f"{name} must hold only True and False, or 1 and 0")
+    if dtype is FLAG and (wrong := (array != 0) & (array != 1)).any():
+        place = tuple(np.argwhere(wrong)[0])
+        raise ValueError(
+            f"{name} must hold only True and False, or 1 and 0, "
+            f"not {array[place]} at index {list(map(int, place))}"
+        )
     with np.errstate(over="ignore"):  # The kernels report the infinity, with its row.
         return array.astype(dtype)
 

@@ -38,6 +38,7 @@ _OTHER_KEYS = (
     "random_action_num",
     "std_magnification",
 )
+_MISSING: Any = object()
 _EDGE = 0.999  # As in csrc/ez/sampling.h.
 
 
@@ -87,7 +88,8 @@ class CyMCTS:
         **unknown: Any,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict]:
         root = self._discrete_root(batch_size, root_states, root_values, root_policy_logits)
-        search = self._make(PUCTSearch, _PUCT)
+        leaves = self._settings.get("leaves_per_call") or 1  # PUCT has no rounds.
+        search = self._make(PUCTSearch, _PUCT, leaves_per_call=leaves)
         result = self._run(
             search, model, root, verbose, explore=bool(use_noise), temperature=temperature
         )
@@ -174,7 +176,7 @@ class CyMCTS:
         )
 
     def _required(self, key: str) -> Any:
-        if key not in self._settings:
+        if self._settings.get(key, _MISSING) is _MISSING:
             raise ValueError(f"This search needs the setting {key!r}")
         return self._settings[key]
 
@@ -228,7 +230,7 @@ class Gumbel_MCTS:
         settings = {"discount": _entry(_entry(config, "rl"), "discount")}
         for section in (_entry(config, "model"), _entry(config, "mcts")):
             for key in (*_SHARED, *_GUMBEL, *_OTHER_KEYS):
-                if (value := _entry(section, key)) is not None:
+                if (value := _entry(section, key)) is not _MISSING:
                     settings[key] = value
         self._searcher = CyMCTS(_entry(_entry(config, "env"), "action_space_size"), **settings)
 
@@ -282,7 +284,9 @@ class Gumbel_MCTS:
 
 
 def _entry(section: Any, key: str) -> Any:
-    return section.get(key) if isinstance(section, Mapping) else getattr(section, key, None)
+    if isinstance(section, Mapping):
+        return section.get(key, _MISSING)
+    return getattr(section, key, _MISSING)
 
 
 def _check_batch(batch_size: int, policy: Array) -> int:

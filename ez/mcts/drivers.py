@@ -30,16 +30,14 @@ class CpuDriver:
     def __init__(self, trees: HostTrees) -> None:
         self.trees = trees
         self.plan = trees.plan
+        self.backup = trees.backup
 
     def traverse(self) -> Call | None:
         arrays = self.trees.traverse()
         if arrays is None:
             return None
         _, action, parent, _, depth = arrays
-        return parent, torch.from_numpy(action), self.trees.first_slot, depth
-
-    def backup(self, step: Step) -> None:
-        self.trees.backup(step)
+        return parent, torch.from_numpy(action), self.trees.forest.first_slot, depth
 
     def result(self) -> Fields:
         return {name: torch.from_numpy(array) for name, array in self.trees.result().items()}
@@ -85,7 +83,7 @@ class TransferDriver:
         sent = staged.to(self._device, non_blocking=True, copy=True)
         action_dtype = torch.float32 if self.plan.gaussian else torch.int64
         actions = sent[parent.nbytes :].view(action_dtype).view(action.shape)
-        return sent[: parent.nbytes].view(torch.int64), actions, self.trees.first_slot, depth
+        return sent[: parent.nbytes].view(torch.int64), actions, self.trees.forest.first_slot, depth
 
     def backup(self, step: Step) -> None:
         plan = self.plan

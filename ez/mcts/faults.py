@@ -15,7 +15,6 @@ _FIELDS = (
     "noise",
     "action_noise",
     "candidates",
-    "The search's value, a sum of rewards and values too large for float32,",
 )
 _FLAWS = (
     "",
@@ -32,6 +31,8 @@ def raise_first_fault(statuses: np.ndarray) -> None:
         return
     row = faulty[0]
     field, flaw = divmod(statuses[row, FAULT], 8)
+    if field == len(_FIELDS):
+        raise ValueError(f"The rewards and values of root {row} are too large for float32")
     simulation = statuses[row, FAULT_SIMULATION]
     name = _FIELDS[field].format(record="Step" if simulation else "Root")
     when = f" (simulation {simulation})" if simulation else ""

@@ -1,11 +1,13 @@
 """The one search loop, and how it answers the trees: gather the parents' states, call the model,
 store the new states."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from .arrays import Fields, fields_as_step, read_step, require_step, shape_of
 from .drivers import Call, Driver
@@ -34,7 +36,7 @@ class _Merger:
         self._fields: Fields = {}
 
     def add(
-        self, step: Step, where: slice | torch.Tensor, count: int, width: int, discount: float
+        self, step: Step, where: slice | Tensor, count: int, width: int, discount: float
     ) -> None:
         part = read_step(step, conform_on(self._device), count, width, self._plan.gaussian)
         if "discount" not in part and discount != self._plan.search.discount:
@@ -47,7 +49,7 @@ class _Merger:
                 merged = self._fields[name] = merged.float()
             (merged[:, :width] if merged.ndim == 2 else merged)[where] = tensor.to(merged.dtype)
 
-    def _blank(self, name: str, like: torch.Tensor) -> torch.Tensor:
+    def _blank(self, name: str, like: Tensor) -> Tensor:
         """What a field means for the rows, or the columns, that do not give it."""
         absent = {"logits": -torch.inf, "legal": 1, "discount": self._plan.search.discount}
         shape = (self._rows, self._plan.model_width)[: like.ndim]
@@ -85,6 +87,14 @@ class PlainEvaluator:
         return merger.step()
 
 
+@contextmanager
+def _blaming(function: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"From Stochastic.{function}: {error}") from None
+
+
 class ChanceEvaluator:
     """Gives each function of a `Stochastic` model its own rows. Afterstates have their own pool."""
 
@@ -116,25 +126,31 @@ class ChanceEvaluator:
                 part = torch.from_numpy(rows[start : start + size]).to(self._device)
                 parents = torch.as_tensor(parent)[part]
                 if deciding:
-                    step = self._decide(parents, action[part], first_slot + part)
-                    merger.add(step, part, len(part), self.num_outcomes, discount=1.0)
+                    self._decide(parents, action[part], first_slot, part, merger)
                 else:
-                    step = self._resolve(parents, action[part], first_slot + part)
-                    merger.add(step, part, len(part), plan.root_width, plan.search.discount)
+                    self._resolve(parents, action[part], first_slot, part, merger)
         return merger.step()
 
-    def _decide(self, parents: torch.Tensor, action: torch.Tensor, slots: torch.Tensor) -> Step:
-        step = require_step(self._model.decision(self._states.gather(parents), action))
-        if self.afterstates is None:
-            self.afterstates = self._learn_shapes(step)
-        self.afterstates.scatter(step.state, slots)
-        return step
+    def _decide(
+        self, parents: Tensor, action: Tensor, first_slot: int, rows: Tensor, merger: _Merger
+    ) -> None:
+        step = self._model.decision(self._states.gather(parents), action)
+        with _blaming("decision"):
+            require_step(step)
+            if self.afterstates is None:
+                self.afterstates = self._learn_shapes(step)
+            self.afterstates.scatter(step.state, first_slot + rows)
+            merger.add(step, rows, len(rows), self.num_outcomes, discount=1.0)
 
-    def _resolve(self, parents: torch.Tensor, outcome: torch.Tensor, slots: torch.Tensor) -> Step:
+    def _resolve(
+        self, parents: Tensor, outcome: Tensor, first_slot: int, rows: Tensor, merger: _Merger
+    ) -> None:
         assert self.afterstates is not None
-        step = require_step(self._model.chance(self.afterstates.gather(parents), outcome))
-        self._states.scatter(step.state, slots)
-        return step
+        plan = self._trees.plan
+        step = self._model.chance(self.afterstates.gather(parents), outcome)
+        with _blaming("chance"):
+            self._states.scatter(require_step(step).state, first_slot + rows)
+            merger.add(step, rows, len(rows), plan.root_width, plan.search.discount)
 
     def _learn_shapes(self, step: Step) -> StatePool:
         """Only the first answer can tell the number of outcomes and the form of an afterstate."""

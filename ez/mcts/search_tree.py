@@ -13,7 +13,7 @@ from .arrays import INDEX, Fields, conform_numpy
 from .nests import map_leaves, pair_tensors
 from .plan import Plan
 from .records import Array, Root
-from .state_pool import StatePool
+from .state_pool import StatePool, select_rows
 from .trees import HostTrees
 from .validation import integer
 from .value_prefix import PrefixState
@@ -65,7 +65,7 @@ class SearchTree:
         forest.attach(np.empty(forest.nbytes, np.uint8), None)
         slots = torch.from_numpy(kept.forest.copy_subtrees(tops, forest))
         states, afterstates = map_leaves(
-            lambda rows: rows[slots.to(rows.device)], (kept.states, kept.afterstates)
+            lambda rows: select_rows(rows, slots.to(rows.device)), (kept.states, kept.afterstates)
         )
         return SearchTree(
             replace(
@@ -127,7 +127,7 @@ def keep(
     result: Fields,
     earlier: Kept | None,
 ) -> SearchTree:
-    used = trees.first_slot
+    used = trees.forest.first_slot
     return SearchTree(
         Kept(
             trees.plan,
@@ -169,7 +169,7 @@ def check_reuse(tree: Any, plan: Plan, root: Root) -> Kept:
 
 
 def _check_same_rows(kept: torch.Tensor, new: torch.Tensor) -> None:
-    if kept.shape[1:] != new.shape[1:] or kept.is_floating_point() != new.is_floating_point():
+    if kept.shape[1:] != new.shape[1:] or kept.dtype != new.dtype:
         raise ValueError(
             f"Root.state has rows of {new.dtype} {list(new.shape[1:])}, "
             f"but tree has {kept.dtype} {list(kept.shape[1:])}"

@@ -12,6 +12,15 @@ from .nests import map_leaves, map_tensors, pair_tensors
 # Slots in NumPy arrays come from host trees with states on the CPU; others are tensors.
 Slots = np.ndarray | torch.Tensor
 
+# torch cannot index every unsigned type, but the same bits will do.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def select_rows(tensor: torch.Tensor, slots: torch.Tensor) -> torch.Tensor:
+    if tensor.dtype in _SIGNED:
+        return select_rows(tensor.view(_SIGNED[tensor.dtype]), slots).view(tensor.dtype)
+    return tensor.index_select(0, slots)
+
 
 def bytes_per_row(tensor: torch.Tensor) -> int:
     return math.prod(tensor.shape[1:]) * tensor.element_size()
@@ -37,7 +46,7 @@ class _Column:
 
     def gather(self, slots: Slots) -> torch.Tensor:
         if isinstance(slots, torch.Tensor):
-            return self.storage.index_select(0, slots)
+            return select_rows(self.storage, slots)
         count = len(slots)
         rows = torch.empty(count, *self.row_shape, dtype=self.dtype, device=self.device)
         copy_rows(rows.data_ptr(), self.address, slots, count, self.row_bytes, self.threads or 0)
@@ -54,7 +63,8 @@ class _Column:
 
     def scatter(self, rows: torch.Tensor, slots: torch.Tensor) -> None:
         self.check(rows, len(slots))
-        self.storage[slots] = rows.to(self.storage)
+        signed = _SIGNED.get(self.dtype, self.dtype)
+        self.storage.view(signed)[slots] = rows.to(self.storage).view(signed)
 
     def check(self, rows: torch.Tensor, count: int) -> None:
         name = f"Step.state{self.path}"
@@ -62,11 +72,17 @@ class _Column:
             raise ValueError(
                 f"{name} must have shape {[count, *self.row_shape]}, not {list(rows.shape)}"
             )
-        if rows.is_floating_point() != self.dtype.is_floating_point or (
-            not self.dtype.is_floating_point
-            and torch.promote_types(rows.dtype, self.dtype) != self.dtype
-        ):
+        if not _can_hold(self.dtype, rows.dtype):
             raise TypeError(f"{name} must keep the dtype {self.dtype}, not turn {rows.dtype}")
+
+
+def _can_hold(stored: torch.dtype, given: torch.dtype) -> bool:
+    """Floats may be rounded, as under autocast. Integers must not be cut."""
+    if stored.is_floating_point or given.is_floating_point:
+        return stored.is_floating_point and given.is_floating_point
+    if stored in _SIGNED or given in _SIGNED:
+        return stored == given
+    return torch.promote_types(given, stored) == stored
 
 
 def _is_plain_memory(rows: torch.Tensor) -> bool:

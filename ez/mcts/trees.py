@@ -99,7 +99,7 @@ class Trees:
         discount: Array | None = None,
         done: Array | None = None,
     ) -> None:
-        """Answers the last `traverse`, with the fields of a `Step`. An error changes nothing."""
+        """Answers the last `traverse`, with the fields of a `Step`. Bad input changes nothing."""
         step = Step(
             state=None,
             reward=reward,
@@ -133,11 +133,11 @@ class HostTrees:
     ) -> None:
         self.plan = plan
         self.threads = min(threads, 2**16)
-        self.first_slot = max(plan.num_roots, kept_slots)  # Of the next call's new states.
-        self.num_slots = self.first_slot + plan.num_roots * plan.search.num_simulations
+        first_slot = max(plan.num_roots, kept_slots)
+        self.num_slots = first_slot + plan.num_roots * plan.search.num_simulations
         self._conform = conform
-        self._rows_awaited = 0
         self.forest = self._allocate(self.num_slots * host_bytes_per_slot)
+        self.forest.first_slot = first_slot
         if not self.forest.start(read_roots(plan, root, options, conform), kept, self.threads):
             raise_first_fault(self.forest.statuses())
 
@@ -156,22 +156,17 @@ class HostTrees:
 
     def traverse(self) -> tuple[np.ndarray, ...] | None:
         """The fields of `Leaves`, and then each new node's depth if there are chance nodes."""
-        if self._rows_awaited:
+        if self.forest.rows_awaited:
             raise RuntimeError("traverse() was called again before backup()")
-        arrays = self.forest.requests(self.first_slot, self.threads)
-        if arrays is not None:
-            self._rows_awaited = len(arrays[0])
-        return arrays
+        return self.forest.requests(self.threads)
 
     def backup(self, step: Step) -> None:
-        rows, plan = self._rows_awaited, self.plan
+        rows, plan = self.forest.rows_awaited, self.plan
         if not rows:
             raise RuntimeError("backup() needs leaves from traverse() to answer")
         fields = read_step(step, self._conform, rows, plan.model_width, plan.gaussian)
-        if not self.forest.back_up(fields, rows, self.first_slot, self.threads):
+        if not self.forest.back_up(fields, self.threads):
             raise_first_fault(self.forest.statuses())
-        self.first_slot += rows
-        self._rows_awaited = 0
 
     def result(self) -> Fields:
         if self.forest.count_requests():

@@ -1,6 +1,5 @@
 """Checks for single settings. Each returns the value as a plain Python type."""
 
-import math
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,9 +23,10 @@ def number(name: str, value: Any, low: float, high: float = 1e15) -> float:
     """The default bound keeps the product of two settings finite in float32."""
     if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if math.isnan(value) or not low <= float(value) <= high:
+    real: Any = value
+    if not low <= real <= high:  # NaN fails too.
         raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
-    return float(value)
+    return float(real)
 
 
 def flag(name: str, value: Any) -> bool:

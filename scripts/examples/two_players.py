@@ -2,7 +2,7 @@
 
 A player who keeps its tree between moves meets one who does not, at equal new simulations.
 
-    python scripts/examples/two_players.py [GAMES] [SIMULATIONS]
+    python scripts/examples/two_players.py [GAMES]
 """
 
 import sys
@@ -17,7 +17,7 @@ import ez
 class InARow:
     """A board is [cells]: 1 for the player to move, −1 for the other."""
 
-    def __init__(self, size: int = 3, length: int = 3) -> None:
+    def __init__(self, size: int = 3, length: int = 3, sharpness: float = 0) -> None:
         self.cells = size * size
         lines = []
         directions = [(0, 1), (1, 0), (1, 1), (1, -1)]
@@ -26,10 +26,14 @@ class InARow:
             if all(0 <= r < size and 0 <= c < size for r, c in line):
                 lines.append([r * size + c for r, c in line])
         self.lines = torch.tensor(lines)
+        self.on_line = torch.zeros(len(lines), self.cells).scatter(1, self.lines, 1)
+        self.sharpness = sharpness
 
     def root(self, board: Tensor) -> ez.Root:
-        zeros = torch.zeros(board.shape)
-        return ez.Root(state=board, value=zeros[:, 0], logits=zeros, legal=board == 0)
+        """Values are zero. The prior is uniform, or favours cells on lines that one side holds."""
+        lead = board[:, self.lines].sum(2).abs().float()
+        logits = self.sharpness * lead @ self.on_line
+        return ez.Root(state=board, value=torch.zeros(len(board)), logits=logits, legal=board == 0)
 
     def step(self, board: Tensor, action: Tensor) -> ez.Step:
         board = board.scatter(1, action[:, None], 1)
@@ -69,15 +73,15 @@ def play(game: InARow, search: ez.GumbelSearch | ez.PUCTSearch, games: int, firs
     return outcome
 
 
-def main(games: int = 2000, simulations: int = 200) -> None:
+def main(games: int = 2000) -> None:
     torch.manual_seed(0)
-    game = InARow(size=5, length=4)
-    for kind in (ez.GumbelSearch, ez.PUCTSearch):
+    players = {"uniform prior": InARow(5, 4), "sharp prior": InARow(5, 4, sharpness=2)}
+    for (name, game), kind in product(players.items(), (ez.GumbelSearch, ez.PUCTSearch)):
         # The discount −1 hands the turn to the opponent after every move.
-        search = kind(num_simulations=simulations, discount=-1, variant="efficientzero")
+        search = kind(num_simulations=50, discount=-1, variant="efficientzero")
         outcome = torch.cat([play(game, search, games // 2, first) for first in (True, False)])
         wins, draws, losses = ((outcome == value).sum().item() for value in (1, 0, -1))
-        print(f"{kind.__name__} with reuse: {wins} wins, {draws} draws, {losses} losses")
+        print(f"{name}, {kind.__name__}, with reuse: {wins} wins, {draws} draws, {losses} losses")
 
 
 if __name__ == "__main__":

@@ -109,6 +109,19 @@ def test_the_older_class_matches_search_and_sets_eval_mode(capsys):
     assert "root: visits=17" in capsys.readouterr().out
 
 
+def test_whole_rounds_can_be_asked_for():
+    table, calls, settings = Table.random(), [], config(5, False)
+    network = TableNetwork(table)
+    network.recurrent_inference = lambda *a: (
+        calls.append(a) or TableNetwork(table).recurrent_inference(*a)
+    )
+    settings.mcts.leaves_per_call = None
+    Gumbel_MCTS(settings).run_multi_discrete(network, *roots(table))
+    assert len(calls) == 6
+    CyMCTS(5, **SETTINGS, leaves_per_call=None).search_ori_mcts(network, *roots(table))
+    assert len(calls) == 6 + 16
+
+
 def test_a_missing_setting_is_named():
     table = Table.random()
     with pytest.raises(ValueError, match="'discount'"):

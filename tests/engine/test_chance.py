@@ -1,9 +1,18 @@
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
-from toy_models import Table, assert_same_bits, every_search, recording
+from toy_models import (
+    Table,
+    assert_same_bits,
+    edited,
+    every_search,
+    flat_model,
+    flat_root,
+    recording,
+)
 
 import ez
 
@@ -120,6 +129,20 @@ def test_puct_matches_mctx(actions, outcomes):
     np.testing.assert_allclose(ours.value, theirs.value, atol=1e-4)
 
 
+def test_states_may_be_bitboards():
+    def step(state, action):
+        assert (state.numpy() == 2**63 + 1).all()
+        return replace(flat_model()(action, action), state=state)
+
+    root = replace(flat_root(), state=torch.tensor([2**63 + 1], dtype=torch.uint64))
+    search, model = (
+        ez.PUCTSearch(num_simulations=9, discount=1),
+        ez.Stochastic(decision=step, chance=step),
+    )
+    tree = search(model, root, keep_tree=True).tree.advance([0], [0])
+    assert search(model, root, tree=tree).visits.sum() >= 9
+
+
 def test_misuse_is_explained():
     search, root = ez.PUCTSearch(num_simulations=4, discount=1), dice_root(torch.zeros(1, 2))
     tree = search(dice_game(), root, keep_tree=True).tree
@@ -130,6 +153,11 @@ def test_misuse_is_explained():
     with pytest.raises(ValueError, match="cannot be used with a sampler"):
         ez.PUCTSearch(num_simulations=4, discount=1, sampler=ez.CategoricalSampler())(
             dice_game(), root
+        )
+    game = dice_game()
+    with pytest.raises(ValueError, match=r"Stochastic\.chance: Step\.logits must have shape"):
+        search(
+            ez.Stochastic(decision=game.decision, chance=edited(game.chance, logits=torch.t)), root
         )
     with pytest.raises(TypeError, match="chance must be callable"):
         ez.Stochastic(decision=print, chance=None)

@@ -61,6 +61,8 @@ def test_returns_that_overflow_are_reported(make):
     model = edited(flat_model(value=3e38), reward=lambda x: x + 3e38)
     with refused("too large for float32"):
         make()(model, flat_root())
+    with refused("too large for float32"):
+        make(num_simulations=3)(flat_model(first_rewards=[-2e38, 0, 2e38]), flat_root())
 
 
 @every_search
@@ -186,6 +188,7 @@ def test_dirichlet_noise_must_be_a_distribution():
         dict(leaves_per_call=0),
         dict(num_top_actions=0),
         dict(c_visit=INF),
+        dict(c_visit=10**400),
         dict(c_scale=-1),
         dict(c_init=None),
         dict(c_base=0),

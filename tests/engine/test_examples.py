@@ -33,9 +33,9 @@ def test_own_model(capsys):
 
 
 def test_two_players(capsys):
-    two_players["main"](20, 30)
+    two_players["main"](20)
     lines = capsys.readouterr().out.splitlines()
-    assert [sum(map(int, re.findall(r"\d+", line))) for line in lines] == [20, 20]
+    assert [sum(map(int, re.findall(r"(\d+) [wdl]", line))) for line in lines] == [20] * 4
 
 
 @pytest.fixture(scope="module")

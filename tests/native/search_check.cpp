@@ -37,7 +37,7 @@ void check_arithmetic() {
   for (float x = -86.0f; x <= 0.0f; x += 0.0037f) {
     const double exact = std::exp(double(x));
     expect(std::abs(exponential(x) / exact - 1) < 4e-7, "exp");
-    expect(exponential(splat(x))[3] == exponential(x), "exp on lanes");
+    expect(lane(exponential(splat(x)), 3) == exponential(x), "exp on lanes");
     const float y = float(exact) * 1000;
     expect(std::abs(logarithm(y) - std::log(double(y))) <= 4e-7 * std::abs(std::log(y)), "log");
     expect(std::abs(hyperbolic_tangent(x + 9) - std::tanh(x + 9)) < 3e-7, "tanh");
@@ -182,8 +182,8 @@ void search_again(const Forest& forest, float scale) {
   search_on_host(OwnedForest(forest.settings, shape), &kept, slots, scale);
 }
 
-// The bodies of the CUDA kernels, with a NaN now and then.
-void search_in_lockstep(const Forest& forest, float scale) {
+// The bodies of the CUDA kernels, with a NaN now and then. Returns a checksum of the visits.
+unsigned search_in_lockstep(const Forest& forest, float scale) {
   const int trees = forest.shape.num_trees;
   const Outputs roots(forest, trees, scale, 0);
   std::vector<int> widths(forest.settings.num_simulations);
@@ -213,9 +213,14 @@ void search_in_lockstep(const Forest& forest, float scale) {
   for (int tree = 0; tree < trees; ++tree) {
     lockstep_finish(forest, summary.results, tree);
   }
+  unsigned checksum = 0;
+  for (const int64 visits : summary.visits) {
+    checksum = 31 * checksum + unsigned(visits);
+  }
+  return checksum;
 }
 
-void check_random_search(int trees) {
+unsigned check_random_search(int trees, float scale) {
   Settings settings = {};
   settings.rule = between(0, 3);
   settings.sampler = between(0, 1) ? kEveryAction : between(kGaussian, kCategorical);
@@ -239,7 +244,6 @@ void check_random_search(int trees) {
                        leaf_width,
                        settings.num_simulations + 1,
                        settings.num_top_actions};
-  const float scale = between(0, 4) == 0 ? 3e38f : between(0, 1) ? 1.0f : 300.0f;
 
   const OwnedForest forest(settings, shape);
   search_on_host(forest, nullptr, trees, scale);
@@ -247,15 +251,22 @@ void check_random_search(int trees) {
     search_again(forest, scale);
   }
   settings.leaves_per_call = is_puct(settings) ? 1 : settings.leaves_per_call;
-  search_in_lockstep(OwnedForest(settings, shape), scale);
+  return search_in_lockstep(OwnedForest(settings, shape), scale);
 }
 
 }  // namespace
 
 int main() {
   check_arithmetic();
-  for (int round = 0; round < 1500; ++round) {
-    check_random_search(round % 500 == 0 ? 2500 : between(1, 6));  // The large ones use threads.
+  unsigned checksum = 0;
+  for (int round = 0; round < 100; ++round) {
+    checksum += check_random_search(4, 1.0f);
   }
-  std::printf("search_check (%s): ok\n", cpu::instruction_set());
+  const float scales[] = {1.0f, 300.0f, 3e38f};
+  for (int round = 0; round < 1500; ++round) {
+    const int trees = round % 500 == 0 ? 2500 : between(1, 6);  // The large ones use threads.
+    check_random_search(trees, scales[round % 3]);
+  }
+  // Every build must print the same.
+  std::printf("search_check: ok, with visits %08x\n", checksum);
 }
