@@ -93,9 +93,7 @@ class UctTree {
     Node& node = view().nodes[index];
     node.reward = reward;
     node.discount = discount;
-    if (discount == 0.0f) {
-      node.fresh_action = kNone;
-    } else {
+    if (discount != 0.0f) {
       set_prior(index, logits);
     }
   }

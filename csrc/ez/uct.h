@@ -61,6 +61,9 @@ struct Uct {
   // Call once a node's logits are in place. A descent takes the fresh action at a node without
   // children, and for UCT that has to be a draw from the prior, not its mode.
   static EZ_FN void draw_first_action(const Tree& tree, int index) {
+    centre_logits(tree, index);
+    // The first child may be any action, so the softmax cannot wait for the second.
+    tree.nodes[index].fresh_action = kStale;
     find_fresh_action(tree, index);
     tree.nodes[index].fresh_action = draw_untried(tree, index);
   }
