@@ -49,13 +49,15 @@ void prefetch(const void* start, int64 bytes) {
   asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
 }
 
-// The model and the other trees push a tree out of the cache, and a walk then waits for one miss
-// after another. Asking for the next tree's newest nodes while this one is walked overlaps them.
+// A walk through a cold tree waits for one cache miss after another. Asking for the next tree's
+// newest nodes while this one is walked overlaps the misses.
 template <class Body>
 void for_each_tree(const Forest& forest, int first, int last, Body body) {
+  constexpr int64 kCachedBytes = 1 << 20;  // Less than this stays in a core's cache between calls.
   constexpr int kNewestNodes = 64;
+  const bool is_cold = (last - first) * forest.layout.tree_size > kCachedBytes;
   for (int index = first; index < last; ++index) {
-    if (index + 1 < last) {
+    if (is_cold && index + 1 < last) {
       const Tree next(forest, index + 1);
       const int coming = next.status.simulations + next.status.num_leaves;
       const int end = smaller(1 + coming, forest.shape.max_nodes);

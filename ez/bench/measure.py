@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ez.mcts import spare_memory
 from ez.mcts.records import Model, Step
 
 # One run that gives its own figure, in seconds.
@@ -89,7 +90,9 @@ def peak_bytes(run: Callable[[], Any], device: torch.device) -> int | None:
         found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
         return 1024 * int(found[1]) if found else 0
 
-    trim(0)  # Or the run would reuse, unseen, what earlier ones freed.
+    # Or the run would reuse, unseen, what earlier ones freed.
+    spare_memory.release()
+    trim(0)
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Resets the mark.
     except OSError:

@@ -6,6 +6,7 @@ A `threads` of 0 means the default.
 
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
+from libc.string cimport memset
 
 from . cimport _kernels as k
 from ._kernels cimport int64
@@ -75,6 +76,21 @@ cdef k.Answers make_answers(dict fields, int64 first_slot) except *:
     point_flags(answers.done, fields.get("done"))
     answers.first_slot = first_slot
     return answers
+
+
+cdef bint point_usual(k.Rows[float]& rows, array, tuple shape, tensor_type, float32) except -1:
+    if not (
+        type(array) is tensor_type
+        and array.dtype is float32
+        and array.is_cpu
+        and array.shape == shape
+        and not array.is_neg()
+    ):
+        return False
+    cdef tuple strides = array.stride()
+    rows.data = <const float*> <uintptr_t> array.data_ptr()
+    rows.stride = strides[0]
+    return len(shape) == 1 or strides[1] == 1
 
 
 cdef k.Requests make_requests(tuple arrays, int64 first_slot) except *:
@@ -208,7 +224,28 @@ cdef class Forest:
         return arrays
 
     def back_up(self, dict fields, int threads):
-        cdef k.Answers answers = make_answers(fields, self.first_slot)
+        return self.take(make_answers(fields, self.first_slot), threads)
+
+    def back_up_usual(self, step, tensor_type, float32, int threads):
+        """A short cut for a step with only a reward, a value and logits, all float32 CPU tensors.
+
+        If it returns False it has changed nothing, and `back_up` converts the step or explains.
+        """
+        cdef k.Answers answers
+        memset(&answers, 0, sizeof(answers))
+        answers.first_slot = self.first_slot
+        column = (self.rows_awaited,)
+        table = (self.rows_awaited, self.view.shape.model_width)
+        return (
+            self.view.settings.sampler != k.kGaussian
+            and step.proposal is step.legal is step.discount is step.done is None
+            and point_usual(answers.reward, step.reward, column, tensor_type, float32)
+            and point_usual(answers.predictions.value, step.value, column, tensor_type, float32)
+            and point_usual(answers.predictions.logits, step.logits, table, tensor_type, float32)
+            and self.take(answers, threads)
+        )
+
+    cdef bint take(self, const k.Answers& answers, int threads) except -1:
         cdef int faulty
         with nogil:
             faulty = k.back_up(self.view, answers, self.rows_awaited, thread_count(threads))

@@ -15,6 +15,7 @@ from .arrays import FLOAT, conform_numpy, shape_of
 from .records import Array, Model, Result, Root, Step
 from .samplers import GaussianSampler
 from .searches import GumbelSearch, PUCTSearch, Search
+from .tensors import draw_seed
 from .trees import Trees
 from .validation import integer
 from .value_prefix import ValuePrefix
@@ -320,7 +321,7 @@ def _draw_candidates(search: Search, root: Root, explore: bool) -> np.ndarray:
         value=root.value,
         proposal=root.proposal,
         explore=explore,
-        seed=int(torch.randint(2**63 - 1, (), device="cpu")),
+        seed=draw_seed(),
     )
     return np.asarray(trees.result().candidates)
 

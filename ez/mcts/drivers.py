@@ -30,7 +30,6 @@ class CpuDriver:
     def __init__(self, trees: HostTrees) -> None:
         self.trees = trees
         self.plan = trees.plan
-        self.backup = trees.backup
 
     def traverse(self) -> Call | None:
         arrays = self.trees.traverse()
@@ -38,6 +37,11 @@ class CpuDriver:
             return None
         _, action, parent, _, depth = arrays
         return parent, torch.from_numpy(action), self.trees.forest.first_slot, depth
+
+    def backup(self, step: Step) -> None:
+        trees = self.trees
+        if not trees.forest.back_up_usual(step, torch.Tensor, torch.float32, trees.threads):
+            trees.backup(step)
 
     def result(self) -> Fields:
         return {name: torch.from_numpy(array) for name, array in self.trees.result().items()}

@@ -124,7 +124,7 @@ def read_roots(plan: Plan, root: Root, options: Options, conform: Conform) -> Fi
 
     seed = integer("seed", options.seed, -(2**63), 2**64 - 1)
     signed_seed = (seed + 2**63) % 2**64 - 2**63
-    fields["seed"] = conform("seed", np.array([signed_seed]), INDEX, (1,))
+    fields["seed"] = conform("seed", np.array([signed_seed], INDEX), INDEX, (1,))
     if options.root_ids is not None:
         fields["ids"] = conform("root_ids", options.root_ids, INDEX, (rows,))
     if options.noise is not None:

@@ -14,7 +14,7 @@ from .records import Model, Result, Root, Stochastic
 from .search_tree import SearchTree, check_reuse, keep
 from .searches import Options, Search
 from .state_pool import StatePool, bytes_per_row
-from .tensors import conform_cpu, device_memory
+from .tensors import conform_cpu, device_memory, draw_seed
 from .trees import HostTrees
 from .value_prefix import PrefixState
 
@@ -41,7 +41,7 @@ def run_search(
     device, state_bytes = _inspect_state(root, plan.num_roots)
     if options.seed is None:
         is_random = options.explore or search.sampler is not None
-        options.seed = int(torch.randint(2**63 - 1, (), device=_CPU)) if is_random else 0
+        options.seed = draw_seed() if is_random else 0
 
     try:
         with torch.no_grad():
@@ -69,7 +69,7 @@ def _inspect_state(root: Root, num_roots: int) -> tuple[torch.device, int]:
     device = tensors[0][1].device
     size = 0
     for path, tensor in tensors:
-        if tensor.shape[:1] != (num_roots,):
+        if tensor.ndim == 0 or tensor.shape[0] != num_roots:
             raise ValueError(f"{path} must have {num_roots} rows, not shape {list(tensor.shape)}")
         if tensor.device != device:
             raise ValueError(f"{path} is on {tensor.device}, but {tensors[0][0]} is on {device}")

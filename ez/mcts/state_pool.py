@@ -8,6 +8,7 @@ import torch
 
 from ._engine import copy_rows
 from .nests import map_leaves, map_tensors, pair_tensors
+from .spare_memory import SMALLEST_BLOCK, borrow
 
 # Slots in NumPy arrays come from host trees with states on the CPU; others are tensors.
 Slots = np.ndarray | torch.Tensor
@@ -23,7 +24,7 @@ def select_rows(tensor: torch.Tensor, slots: torch.Tensor) -> torch.Tensor:
 
 
 def bytes_per_row(tensor: torch.Tensor) -> int:
-    return math.prod(tensor.shape[1:]) * tensor.element_size()
+    return math.prod(tuple(tensor.shape)[1:]) * tensor.element_size()
 
 
 class _Column:
@@ -34,13 +35,16 @@ class _Column:
 
     def __init__(self, path: str, like: torch.Tensor, num_slots: int, threads: int | None) -> None:
         self.path = path
-        self.row_shape = tuple(like.shape[1:])
+        self.row_shape = tuple(like.shape)[1:]
         self.dtype = like.dtype
         self.device = like.device
-        self.storage = torch.empty(
-            (num_slots, *self.row_shape), dtype=self.dtype, device=like.device
-        )
         self.row_bytes = bytes_per_row(like)
+        if threads is not None and num_slots * self.row_bytes >= SMALLEST_BLOCK:
+            memory = torch.from_numpy(borrow(num_slots * self.row_bytes))
+            self.storage = memory.view(self.dtype).view(num_slots, *self.row_shape)
+        else:
+            shape = (num_slots, *self.row_shape)
+            self.storage = torch.empty(*shape, dtype=self.dtype, device=self.device)
         self.threads = threads
         self.address = self.storage.data_ptr()
 

@@ -53,3 +53,8 @@ def device_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return host_memory()
+
+
+def draw_seed() -> int:
+    """From torch's CPU generator, so that `torch.manual_seed` decides it."""
+    return int(torch.randint(2**63 - 1, (), device="cpu"))

@@ -11,6 +11,7 @@ from .limits import check_memory, host_memory
 from .plan import Plan, make_plan, read_roots
 from .records import Array, Result, Root, Step
 from .searches import Options, Search
+from .spare_memory import borrow
 
 
 @dataclass(slots=True, eq=False)
@@ -144,7 +145,7 @@ class HostTrees:
     def _allocate(self, other_bytes: int = 0) -> Forest:
         forest = self.plan.forest()
         check_memory(forest.nbytes + other_bytes, host_memory())
-        forest.attach(np.empty(forest.nbytes, np.uint8), self.plan.bounds())
+        forest.attach(borrow(forest.nbytes), self.plan.bounds())
         return forest
 
     def widen(self, width: int) -> None:

@@ -41,7 +41,7 @@ def test_a_bad_number_at_the_root_is_named(make, field, number, flaw):
 @every_search
 @pytest.mark.parametrize(("field", "number", "flaw"), BAD_NUMBERS)
 def test_a_bad_number_in_the_search_is_named(make, field, number, flaw):
-    table, calls = Table.random(actions=11, players=True), []
+    table, calls = Table.random(actions=11, players=field == "discount"), []
     search = make(leaves_per_call=1)
     before = search(table, table.root(), seed=0)
 
@@ -83,7 +83,7 @@ def test_returns_that_overflow_are_reported(make):
     ],
 )
 def test_a_malformed_step_is_refused(make, edits, message):
-    table = Table.random(masks=True)
+    table = Table.random(masks="legal" in edits)
     for search in (make(), make(max_batch=3)):
         with refused(message):
             search(edited(table, **edits), table.root())

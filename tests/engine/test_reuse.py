@@ -73,6 +73,15 @@ def test_two_moves_can_be_advanced_in_turn(make):
     assert search(flat_model(1), root, tree=tree.advance([0]).advance([0])).visits == 10 + 12
 
 
+def test_later_searches_do_not_take_the_memory_of_a_kept_tree():
+    table, search = Table.random(), ez.GumbelSearch(num_simulations=16, discount=1)
+    root = table.root(5000)  # Large enough for its trees and states to be in spare blocks.
+    tree = search(table, root, seed=0, keep_tree=True).tree
+    before = search(table, root, seed=1, tree=tree)
+    search(table, table.root(torch.arange(5000) % 7), seed=2)
+    assert_same_bits(search(table, root, seed=1, tree=tree), before)
+
+
 def test_misuse_is_explained():
     table, search = Table.random(), ez.GumbelSearch(num_simulations=4, discount=1)
     tree = search(table, table.root(), keep_tree=True).tree

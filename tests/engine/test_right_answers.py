@@ -294,8 +294,10 @@ def cut_from_wider(x):
         dict.fromkeys(OUTPUTS, lambda x: torch.complex(x, -x).conj().imag),
     ],
 )
-def test_unusual_forms_equal_the_clean_one(make, edits):
-    table = Table.random(masks=True, players=True, ends=True)
+@pytest.mark.parametrize("optional", [False, True])
+def test_unusual_forms_equal_the_clean_one(make, edits, optional):
+    table = Table.random(masks=optional, players=optional, ends=optional)
+    edits = {k: f for k, f in edits.items() if optional or k not in ("legal", "discount", "done")}
     root = table.root()
     odd = replace(root, **{k: f(getattr(root, k)) for k, f in edits.items() if hasattr(root, k)})
     expected = make()(table, root, seed=0)
