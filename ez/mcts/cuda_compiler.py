@@ -13,8 +13,11 @@ from .headers import get_include
 
 KERNELS = ("start", "traverse", "backup", "finish")
 
-# Without fused multiply-adds, the arithmetic rounds as it does on the host.
-_OPTIONS = ("--std=c++17", "--fmad=false")
+_OPTIONS = (
+    "--std=c++17",
+    "--fmad=false",  # The arithmetic then rounds as it does on the host.
+    "--device-as-default-execution-space",  # Older releases take generic lambdas for host code.
+)
 
 
 def bindings(name: str) -> ModuleType:
