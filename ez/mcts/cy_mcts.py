@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from .arrays import FLOAT, conform_numpy, shape_of
-from .records import Array, Model, Result, Root, Step
+from .cy_mcts_models import halves, prefix_model, reward_model
+from .records import Array, Model, Result, Root
 from .samplers import GaussianSampler
 from .searches import GumbelSearch, PUCTSearch, Search
 from .tensors import draw_seed
@@ -117,12 +118,12 @@ class CyMCTS:
         _check_batch(batch_size, root_policy_logits)
         result = self._search_candidates(
             model,
-            Root(state=root_states, value=root_values, proposal=_halves(root_policy_logits)),
+            Root(state=root_states, value=root_values, proposal=halves(root_policy_logits)),
             num_leaf=2,
             gumbel=use_gumble_noise,
             explore=bool(add_noise),
             noises=None if input_noises is None else _batch_first(input_noises),
-            second=None if input_dist is None else _halves(input_dist),
+            second=None if input_dist is None else halves(input_dist),
             given=None if input_actions is None else _batch_first(input_actions),
             verbose=verbose,
         )
@@ -209,10 +210,10 @@ class CyMCTS:
         if self._uses_prefix:
             size = self._required("lstm_hidden_size")
             memory = torch.zeros((), device=device).expand(len(root.state), size)
-            model = ValuePrefix(_prefix_model(network), self._required("lstm_horizon_len"))
+            model = ValuePrefix(prefix_model(network), self._required("lstm_horizon_len"))
             root = model.root(replace(root, state=(root.state, (memory, memory))))
         else:
-            model = _reward_model(network, self._repeats, self._settings.get("lstm_hidden_size"))
+            model = reward_model(network, self._repeats, self._settings.get("lstm_hidden_size"))
 
         with torch.autocast("cuda") if device.type == "cuda" else nullcontext():
             result = search(model, root, keep_tree=verbose > 0, **options)
@@ -273,7 +274,7 @@ class Gumbel_MCTS:
         _check_batch(batch_size, root_policy_logits)
         result = self._searcher._search_candidates(
             model,
-            Root(state=root_states, value=root_values, proposal=_halves(root_policy_logits)),
+            Root(state=root_states, value=root_values, proposal=halves(root_policy_logits)),
             num_leaf=None,
             gumbel=use_gumbel_noise,
             explore=bool(add_noise),
@@ -303,13 +304,6 @@ def _gumbel_noise(wanted: bool, rows: int, width: int) -> np.ndarray | None:
     return np.random.gumbel(0, 1, (rows, width)) if wanted else None
 
 
-def _halves(joined: Array) -> tuple[Array, Array]:
-    dimensions, odd = divmod(joined.shape[-1], 2)
-    if odd:
-        raise ValueError(f"A mean and std, joined, cannot be {joined.shape[-1]} wide")
-    return joined[..., :dimensions], joined[..., dimensions:]
-
-
 def _batch_first(array: Array) -> Array:
     return array.swapaxes(0, 1)
 
@@ -324,42 +318,3 @@ def _draw_candidates(search: Search, root: Root, explore: bool) -> np.ndarray:
         seed=draw_seed(),
     )
     return np.asarray(trees.result().candidates)
-
-
-def _their_action(action: torch.Tensor) -> torch.Tensor:
-    return action if action.is_floating_point() else action.unsqueeze(1)
-
-
-def _step(state: Any, reward: Array, value: Array, policy: Array, action: torch.Tensor) -> Step:
-    if action.is_floating_point():
-        return Step(state=state, reward=reward, value=value, proposal=_halves(policy))
-    return Step(state=state, reward=reward, value=value, logits=policy)
-
-
-def _prefix_model(network: Any) -> Model:
-    def model(state: Any, action: torch.Tensor) -> Step:
-        latent, memory = state
-        hidden = tuple(part.unsqueeze(0) for part in memory)
-        latent, prefix, value, policy, hidden = network.recurrent_inference(
-            latent, _their_action(action), hidden
-        )
-        return _step((latent, tuple(part[0] for part in hidden)), prefix, value, policy, action)
-
-    return model
-
-
-def _reward_model(network: Any, repeats: int, hidden_size: int | None) -> Model:
-    def model(state: torch.Tensor, action: torch.Tensor) -> Step:
-        hidden = None
-        if hidden_size is not None:
-            zeros = torch.zeros((), device=state.device).expand(1, len(state), hidden_size)
-            hidden = (zeros, zeros)
-        total: Any = 0
-        for _ in range(repeats):
-            state, reward, value, policy, _ = network.recurrent_inference(
-                state, _their_action(action), hidden
-            )
-            total = reward if repeats == 1 else total + reward
-        return _step(state, total, value, policy, action)
-
-    return model

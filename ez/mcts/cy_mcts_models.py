@@ -1,0 +1,53 @@
+"""Presents an EfficientZero V2 network as one of our models."""
+
+from typing import Any
+
+import torch
+
+from .records import Array, Model, Step
+
+
+def halves(joined: Array) -> tuple[Array, Array]:
+    dimensions, odd = divmod(joined.shape[-1], 2)
+    if odd:
+        raise ValueError(f"A mean and std, joined, cannot be {joined.shape[-1]} wide")
+    return joined[..., :dimensions], joined[..., dimensions:]
+
+
+def _their_action(action: torch.Tensor) -> torch.Tensor:
+    return action if action.is_floating_point() else action.unsqueeze(1)
+
+
+def _step(state: Any, reward: Array, value: Array, policy: Array, action: torch.Tensor) -> Step:
+    if action.is_floating_point():
+        return Step(state=state, reward=reward, value=value, proposal=halves(policy))
+    return Step(state=state, reward=reward, value=value, logits=policy)
+
+
+def prefix_model(network: Any) -> Model:
+    def model(state: Any, action: torch.Tensor) -> Step:
+        latent, memory = state
+        hidden = tuple(part.unsqueeze(0) for part in memory)
+        latent, prefix, value, policy, hidden = network.recurrent_inference(
+            latent, _their_action(action), hidden
+        )
+        return _step((latent, tuple(part[0] for part in hidden)), prefix, value, policy, action)
+
+    return model
+
+
+def reward_model(network: Any, repeats: int, hidden_size: int | None) -> Model:
+    def model(state: torch.Tensor, action: torch.Tensor) -> Step:
+        hidden = None
+        if hidden_size is not None:
+            zeros = torch.zeros((), device=state.device).expand(1, len(state), hidden_size)
+            hidden = (zeros, zeros)
+        total: Any = 0
+        for _ in range(repeats):
+            state, reward, value, policy, _ = network.recurrent_inference(
+                state, _their_action(action), hidden
+            )
+            total = reward if repeats == 1 else total + reward
+        return _step(state, total, value, policy, action)
+
+    return model
