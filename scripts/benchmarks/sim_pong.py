@@ -1,6 +1,6 @@
 """Who takes the first point in Pong, for each of several seeds.
 
-The moves are those of `ez plan ALE/Pong-v5` with the same budget and `--seed`.
+The moves are those of `ez plan ALE/Pong-v5 --discount 1` with the same budget and `--seed`.
 """
 
 import argparse

@@ -15,20 +15,21 @@ from typing import Any
 
 from ..display import print_results
 
-# The flags that are settings of UCTSearch, whose defaults they keep.
+# The flags that are settings of UCTSearch. One that is None keeps the default there.
 _SETTINGS = ("workers", "rollout_steps", "discount", "value_mix")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("env", metavar="ENV", help="a Gymnasium id, or open_spiel:GAME")
-    add("--simulations", type=int, default=128, metavar="N", help="for each move (default: 128)")
+    add("--simulations", type=int, default=64, metavar="N", help="for each move (default: 64)")
     add("--workers", type=int, metavar="N", help="processes for the rollouts (default: none)")
     add("--episodes", type=int, default=1, metavar="N", help="default: 1")
     add("--max-steps", type=int, metavar="N", help="stop an episode after this many moves")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--rollout-steps", type=int, metavar="N", help="the longest rollout (default: 100)")
-    add("--discount", type=float, metavar="X", help="within the search (default: 1)")
+    # Chosen on CartPole, whose cart drifts off the track more often without a discount.
+    add("--discount", type=float, default=0.95, metavar="X", help="in the search (default: 0.95)")
     add("--policy", type=Path, metavar="CHECKPOINT", help="a trained run that guides the search")
     add("--value-mix", type=float, metavar="X", help="the weight of its value (default: 0.5)")
     add("--video", type=Path, metavar="FILE", help="record the first episode, as .gif or .mp4")
