@@ -22,7 +22,7 @@ TOY |= {"network": {"bins": 3, "value_limit": 3, "reward_limit": 3}}
 
 @pytest.mark.parametrize("value_prefix", [False, True])
 def test_it_learns_to_open_a_lock(tmp_path, value_prefix):
-    config = make_config(TOY, ["env=Lock-v0", f"network.value_prefix={value_prefix}"])
+    config = make_config(TOY, ["env=Lock-v0", "steps=1280", f"network.value_prefix={value_prefix}"])
     summary = train(config, tmp_path)
     assert summary["eval_return"] == summary["policy_return"] == 1
 
