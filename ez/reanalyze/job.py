@@ -160,6 +160,8 @@ def _choose_device(name: str | torch.device | None, on_ray: bool, gpus: float) -
 
 
 def _episode_files(folder: Location) -> list[str]:
+    if folder.is_file():
+        raise NotADirectoryError(f"{folder} is a file; give the folder that holds the episodes")
     if not folder.is_folder():
         raise FileNotFoundError(f"there is no folder of episodes at {folder}")
     if names := folder.parquet_names():
@@ -170,19 +172,26 @@ def _episode_files(folder: Location) -> list[str]:
 
 
 def _pending_files(job: Job, names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, int]:
-    """The rows, by name, of each episode file that has no targets or has changed since."""
+    """The rows, by name, of each episode file that has no targets or cannot be read."""
     if job.out.is_file():
         raise NotADirectoryError(f"{job.out} is a file, not a folder for targets")
     existing = job.out.parquet_names()
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
         sources = pool.map(lambda name: _source_of(job.out / name, settings), existing)
-        finished = set(zip(existing, sources, strict=True))
-        footers = pool.map(lambda name: _read_footer(job.episodes / name), names)
-        return {
-            name: rows
-            for name, (source, rows) in zip(names, footers, strict=True)
-            if (name, source) not in finished
-        }
+        made_from = dict(zip(existing, sources, strict=True))
+        footers = list(pool.map(lambda name: _read_footer(job.episodes / name), names))
+
+    pending = {}
+    for name, (source, rows) in zip(names, footers, strict=True):
+        if source is None or name not in made_from:
+            pending[name] = rows
+        elif source != made_from[name]:
+            # Every run numbers its files from 000000, so these may well be another run's targets.
+            raise ValueError(
+                f"{job.out / name} was made from another episode file than {job.episodes / name}; "
+                "choose another output folder, or remove the target file to have it made again"
+            )
+    return pending
 
 
 def _source_of(targets: Location, settings: Mapping[str, Any]) -> str:
@@ -190,7 +199,8 @@ def _source_of(targets: Location, settings: Mapping[str, Any]) -> str:
     try:
         origin = read_origin(targets)
     except ValueError as error:
-        raise ValueError(f"{error} (remove it, or choose another output folder)") from error
+        # No advice to remove it: it may be an episode file, or anything else of the user's.
+        raise ValueError(f"{error} (choose another output folder, or move it away)") from error
     for key, wanted in settings.items():
         if (found := origin.settings.get(key)) != wanted:
             other = "another checkpoint" if key == "checkpoint" else f"{key} {found}, not {wanted}"

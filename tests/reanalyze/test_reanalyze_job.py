@@ -106,9 +106,28 @@ def test_ctrl_c_keeps_the_finished_files_and_nothing_else(job, capsys):
     assert list(contents(job["out"])) == NAMES[:1]
 
 
-def test_a_rerun_does_only_new_and_changed_files(job):
+def test_the_targets_of_other_episodes_are_never_overwritten(job, tmp_path):
+    run(**job)
+    before = contents(job["out"])
+    other = make_job(tmp_path / "other", files=[[episode(50, np.ones((2, 3)))]])
+    with pytest.raises(ValueError, match=r"0\.parquet was made from another episode file than"):
+        run(**job | {"episodes": other["episodes"]})
+    assert contents(job["out"]) == before
+
+
+def test_an_episode_file_damaged_later_is_named_and_keeps_its_targets(job):
+    run(**job)
+    before = contents(job["out"])
+    truncate(job["episodes"] / "1.parquet")
+    with pytest.raises(IncompleteError, match=r"cannot read episodes from .*1\.parquet"):
+        run(**job)
+    assert contents(job["out"]) == before
+
+
+def test_a_rerun_does_only_the_files_without_targets(job):
     run(**job)
     untouched = (job["out"] / "0.parquet").stat().st_ino
+    (job["out"] / "1.parquet").unlink()
     for name in ("1.parquet", "new.parquet"):
         write_episodes(job["episodes"] / name, [episode(50, np.ones((2, 3)))])
     summary = run(**job)
@@ -147,7 +166,7 @@ def test_a_job_can_be_finished_from_moved_folders(job, tmp_path):
 
 def test_the_episodes_are_never_overwritten(job):
     before = contents(job["episodes"])
-    with pytest.raises(ValueError, match="ez reanalyze did not write it"):
+    with pytest.raises(ValueError, match=r"did not write it \(choose another output folder"):
         run(**job | {"out": job["episodes"]})
     assert contents(job["episodes"]) == before
 
@@ -242,6 +261,7 @@ def test_a_truncated_checkpoint_gets_one_line(job, capsys, reference):
         ({"checkpoint": "missing"}, "there is no checkpoint at"),
         ({"episodes": "missing"}, "there is no folder of episodes"),
         ({"episodes": "."}, "no .parquet files in .*; did you mean .*episodes"),
+        ({"episodes": "episodes/0.parquet"}, "is a file; give the folder"),
         ({"out": "weights.json"}, "is a file, not a folder"),
         ({"model": "own_networks"}, "must look like package.module:factory"),
         ({"model": "missing:make"}, "No module named 'missing'"),
