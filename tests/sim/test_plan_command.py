@@ -53,8 +53,24 @@ def test_a_policy_from_a_checkpoint_guides_the_search(capsys, monkeypatch):
         return lambda state: (np.array([-1.0, 1.0]) * 1e3 * (state[2] + state[3]), None)
 
     monkeypatch.setitem(vars(ez), "load_policy", load_policy)
-    command = "CartPole-v1 --simulations 0 --max-steps 100 --policy runs/pole"
+    command = "CartPole-v1 --simulations 0 --max-steps 100 --policy runs/pole --discount 1"
     assert plan(capsys, command)["mean_return"] == 100
+
+
+def test_the_discount_is_the_flags_or_else_the_policys(capsys, tmp_path, monkeypatch):
+    brief = ["steps=8", "eval_episodes=1", "max_episode_steps=2", "discount=0.8"]
+    assert main(["train", "dqn_cartpole", *brief, "--out", str(tmp_path)]) == 0
+    capsys.readouterr()
+    discounts, make_search = [], ez.sim.UCTSearch
+
+    def recording(*given, **settings):
+        discounts.append(settings["discount"])
+        return make_search(*given, **settings)
+
+    monkeypatch.setattr(ez.sim, "UCTSearch", recording)
+    for flags in ("", f"--policy {tmp_path}", f"--policy {tmp_path} --discount 0"):
+        plan(capsys, f"CartPole-v1 --simulations 1 --max-steps 1 {flags}")
+    assert discounts == [0.95, 0.8, 0]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ from typing import Any
 from ..display import print_results
 
 # The flags that are settings of UCTSearch. One that is None keeps the default there.
-_SETTINGS = ("workers", "rollout_steps", "discount", "value_mix")
+_SETTINGS = ("workers", "rollout_steps", "value_mix")
+# Chosen on CartPole, whose cart drifts off the track more often without a discount.
+_DISCOUNT = 0.95
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", type=int, metavar="N", help="stop an episode after this many moves")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--rollout-steps", type=int, metavar="N", help="the longest rollout (default: 100)")
-    # Chosen on CartPole, whose cart drifts off the track more often without a discount.
-    add("--discount", type=float, default=0.95, metavar="X", help="in the search (default: 0.95)")
+    add("--discount", type=float, metavar="X", help=f"default: {_DISCOUNT}, or the policy's own")
     add("--policy", type=Path, metavar="CHECKPOINT", help="a trained run that guides the search")
     add("--value-mix", type=float, metavar="X", help="the weight of its value (default: 0.5)")
     add("--video", type=Path, metavar="FILE", help="record the first episode, as .gif or .mp4")
@@ -49,6 +50,7 @@ def run(args: argparse.Namespace) -> None:
     search = ez.sim.UCTSearch(
         partial(ez.sim.make, args.env),
         num_simulations=args.simulations,
+        discount=_choose_discount(args),
         policy=ez.load_policy(args.policy) if args.policy else None,
         **{name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None},
     )
@@ -63,6 +65,17 @@ def run(args: argparse.Namespace) -> None:
         "seconds_per_move": sum(score.search_seconds for score in scores) / max(moves, 1),
     }
     print_results(results, args.json)
+
+
+def _choose_discount(args: argparse.Namespace) -> float:
+    """A policy's values fit the search's returns only under the discount that it learned with."""
+    if args.discount is not None:
+        return args.discount
+    if args.policy is None:
+        return _DISCOUNT
+    from ez.data.checkpoint import load_checkpoint
+
+    return load_checkpoint(args.policy).config["discount"]
 
 
 def _play(search: Any, simulator: Any, args: argparse.Namespace) -> list[Any]:
