@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
 from .records import Transition
-from .registry import make_gymnasium
+from .registry import ATARI_NAMES, make_gymnasium
 
 _TRIAL_STEPS = 32
 
@@ -82,6 +82,8 @@ def make_simulator(name: str, options: dict[str, Any]) -> GymnasiumSimulator:
         options = {"repeat_action_probability": 0.0, **options}
         _check_atari_options(name, options)
     env = make_gymnasium(name, options)
+    if not is_atari and hasattr(env.unwrapped, "ale"):
+        raise ValueError(f"cannot search {name}: {ATARI_NAMES}")
     if not is_atari and isinstance(env.unwrapped, gym.utils.EzPickle):
         raise _refusal(name, "it is an EzPickle environment, whose copies lose their state")
     actions = env.action_space

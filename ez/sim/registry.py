@@ -13,6 +13,7 @@ _FAMILIES = {
     "MinAtar": ("minatar.gym", "minatar"),
     "dm_control": ("shimmy.dm_control_compatibility", "dmc"),
 }
+ATARI_NAMES = "give an Atari game by an id such as ALE/Pong-v5"
 
 
 def _register(family: str) -> None:
@@ -32,4 +33,6 @@ def make_gymnasium(name: str, options: dict[str, Any]) -> gym.Env:
     try:
         return gym.make(name, **{"disable_env_checker": True, **options})
     except (gym.error.Error, TypeError) as error:
-        raise ValueError(f"cannot make the environment {name}: {error}") from error
+        is_old_atari_id = isinstance(error, gym.error.NameNotFound) and "NoFrameskip" in name
+        reason = ATARI_NAMES if is_old_atari_id else error
+        raise ValueError(f"cannot make the environment {name}: {reason}") from error

@@ -178,6 +178,13 @@ def test_what_cannot_be_searched_is_refused_with_the_reason(name, options, reaso
         make(name, **options)
 
 
+@pytest.mark.parametrize("name", ["NowhereNoFrameskip-v4", "ale_py:PongNoFrameskip-v4"])
+def test_an_older_atari_id_is_told_the_right_form(name):
+    pytest.importorskip("ale_py")
+    with pytest.raises(ValueError, match="such as ALE/Pong-v5"):
+        make(name)
+
+
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "ale_py", None)
     with pytest.raises(ImportError, match=r"ez-mcts\[atari\]"):
