@@ -54,6 +54,8 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
     path, stock = Path(source), stock_configs()
     if not path.is_file():
         name = str(source).removesuffix(".yaml")
+        if name not in stock and (path / "config.yaml").is_file():
+            raise ValueError(f"{path} is a run; use --resume, or repeat it from its config.yaml")
         if name not in stock:
             raise FileNotFoundError(f"{source} is no file, nor one of: {', '.join(stock)}")
         path = stock[name]

@@ -97,6 +97,9 @@ def first_tree(config: RunConfig, learner: Learner) -> str:
 def evaluate_checkpoint(
     path: Path, overrides: Sequence[str] = (), tree_path: Path | None = None
 ) -> dict[str, float]:
+    for override in overrides:
+        if override.partition("=")[0].strip().partition(".")[0] in ("learner", "network"):
+            raise ValueError(f"{override} would change what the checkpoint's weights mean")
     checkpoint = load_checkpoint(path)
     on_this_machine = [] if torch.cuda.is_available() else ["device=cpu"]
     config = make_config(checkpoint.config, [*on_this_machine, *overrides])

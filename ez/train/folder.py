@@ -31,8 +31,16 @@ def numbered_folder(parent: Path, name: str) -> Iterator[Path]:
 
 
 def read_metrics(folder: Path) -> list[dict[str, float]]:
-    lines = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines(keepends=True)
-    return [json.loads(line) for line in lines if line.endswith("\n")]  # A kill may cut the last.
+    path = folder / "metrics.jsonl"
+    *lines, _cut_by_a_kill = path.read_bytes().split(b"\n")
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line)
+            rows.append(row | {"env_steps": int(row["env_steps"])})
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"line {number} of {path} is damaged; delete that line") from error
+    return rows
 
 
 class RunFolder:
@@ -44,6 +52,8 @@ class RunFolder:
         self._tensorboard: Any = None
 
     def require_unused(self) -> None:
+        if self.path.is_file():
+            raise FileExistsError(f"{self.path} is a file; --out takes a new or empty folder")
         if self.path.exists() and any(entry.name != ".lock" for entry in self.path.iterdir()):
             hint = f", or go on with --resume {self.path}" if self.config.exists() else ""
             raise FileExistsError(f"{self.path} is not empty; choose another --out{hint}")
@@ -59,12 +69,15 @@ class RunFolder:
         except Timeout:
             raise OSError(f"another process is training in {self.path}") from None
         try:
-            self._write(self.config, config_text(config))
+            if self._episode_file(episode_files + 1).exists():  # A kill leaves one at most.
+                raise ValueError(f"{self.checkpoint} is older than the episodes beside it")
             logged = read_metrics(self.path) if self._metrics.exists() else []
+            self._write(self.config, config_text(config))
             kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
             self._write(self._metrics, "".join(kept))
-            stale = [self.path / "summary.json", self._episode_file(episode_files)]
-            for path in [*stale, *self.path.rglob(".*.partial")]:
+            if (uncommitted := self._episode_file(episode_files)).exists():
+                uncommitted.replace(uncommitted.with_suffix(".uncommitted"))
+            for path in [self.path / "summary.json", *self.path.rglob(".*.partial")]:
                 path.unlink(missing_ok=True)
             if writer:
                 self._tensorboard = writer(self.path / "tensorboard", purge_step=env_steps + 1)

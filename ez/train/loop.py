@@ -61,6 +61,8 @@ def resume(path: Path, overrides: Sequence[str] = ()) -> dict[str, float]:
         raise FileNotFoundError(f"{path} holds no run to resume")
     checkpoint = load_checkpoint(folder.checkpoint)
     config = load_config(folder.config, overrides)
+    if config.steps < (played := checkpoint.progress["env_steps"]):
+        raise ValueError(f"steps={config.steps}, but the run has already played {played}")
     stored = make_config(checkpoint.config)
     for key, value in config:
         if key not in RESUME_KEYS and value != getattr(stored, key):

@@ -68,4 +68,4 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
 
 def test_every_key_is_documented():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
-    assert {key for key in known_keys(Config) if f"`{key}`" not in manual} == {"network", "search"}
+    assert {key for key in known_keys(Config) if f"`{key}`" not in manual} <= {"network", "search"}

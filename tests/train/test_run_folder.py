@@ -92,6 +92,9 @@ def test_an_existing_run_is_never_overwritten(run, capsys):
     before = contents(run)
     assert "--resume" in error_line(capsys, "train", "cartpole", "--out", run)
     assert "takes only steps" in error_line(capsys, "train", "--resume", run, "discount=0.5")
+    assert "already played 60" in error_line(capsys, "train", "--resume", run, "steps=50")
+    assert "--resume" in error_line(capsys, "train", run)
+    assert "is a file" in error_line(capsys, "train", "cartpole", "--out", run / "curve.png")
     with FileLock(run / ".lock"):
         assert "another process" in error_line(capsys, "train", "--resume", run)
     assert contents(run) == before
@@ -154,6 +157,38 @@ ez.train.loop.train(toy_tasks.quick_config(), pathlib.Path({str(tmp_path)!r}))
     assert load_checkpoint(tmp_path).progress["env_steps"] == 40
     resume(tmp_path)
     assert_whole_run(tmp_path, steps=60, updates=6)
+
+
+def test_an_older_checkpoint_costs_no_episodes(run, capsys):
+    checkpoint = run / "checkpoint.safetensors"
+    backup = checkpoint.read_bytes()
+    resume(run, ["steps=100"])
+    checkpoint.write_bytes(backup)
+    before = contents(run)
+    assert "older than the episodes" in error_line(capsys, "train", "--resume", run)
+    assert contents(run) == before
+
+
+def test_episodes_written_just_before_a_kill_are_set_aside(run):
+    extra = run / "episodes" / f"{load_checkpoint(run).progress['episode_files']:06}.parquet"
+    extra.write_bytes(b"written before the kill")
+    resume(run, ["steps=80"])
+    assert extra.with_suffix(".uncommitted").read_bytes() == b"written before the kill"
+    assert_whole_run(run, steps=80, updates=8)
+
+
+@pytest.mark.parametrize("line", ["oops", "{}", "3"])
+def test_a_damaged_line_of_metrics_is_named(run, capsys, line):
+    (run / "metrics.jsonl").write_text(f'{{"env_steps": 1}}\n{line}\n')
+    before = contents(run)
+    assert f"line 2 of {run}" in error_line(capsys, "train", "--resume", run, "steps=80")
+    assert contents(run) == before
+
+
+@pytest.mark.parametrize("updates", [1, 5])
+def test_divergence_is_called_by_its_name(tmp_path, updates):
+    with pytest.raises(ValueError, match=r"diverged.*lower learning_rate"):
+        train(quick_config("learning_rate=1e20", f"updates_per_round={updates}"), tmp_path)
 
 
 def test_a_finished_run_can_be_extended(run):

@@ -61,7 +61,11 @@ def test_other_safetensors_files_are_refused(tmp_path, metadata, message):
 
 @pytest.mark.parametrize(
     ("override", "message"),
-    [("env=Lock-v0", "other observations or actions"), ("network.bins=9", "no tensor network")],
+    [
+        ("env=Lock-v0", "other observations or actions"),
+        ("frame_stack=2", "no tensor network"),
+        ("network.value_limit=9", "what the checkpoint's weights mean"),
+    ],
 )
 def test_a_checkpoint_is_not_played_under_a_config_that_cannot_fit(override, message):
     with pytest.raises(ValueError, match=message):

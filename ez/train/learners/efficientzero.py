@@ -7,6 +7,7 @@ network too.
 
 import logging
 import math
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -91,15 +92,20 @@ class EfficientZero(Learner):
         return self._search_and_store(self.replay.heads, observation, **noise).cpu().numpy()
 
     def exploit(self, observation: Observation) -> np.ndarray:
-        agent = self.agent
-        result = agent.search(agent.model, agent.root(observation), explore=False)
-        return result.action.cpu().numpy()
+        return self._search(self.agent.root(observation), explore=False).action.cpu().numpy()
 
     def search_tree(self, observation: Observation) -> Any:
-        agent = self.agent
-        return agent.search(
-            agent.model, agent.root(observation), explore=False, keep_tree=True
-        ).tree
+        return self._search(self.agent.root(observation), explore=False, keep_tree=True).tree
+
+    def _search(self, root: "ez.Root", **options: Any) -> "ez.Result":
+        try:
+            return self.agent.search(self.agent.model, root, **options)
+        except ValueError as error:
+            if re.search(
+                r"NaN|\binf", str(error)
+            ):  # Observations were checked, so it is the weights.
+                raise ValueError(f"training diverged; lower learning_rate ({error})") from error
+            raise
 
     def episode_ended(self, lane: int) -> None:
         if self.noise:
@@ -126,7 +132,7 @@ class EfficientZero(Learner):
     def _search_and_store(self, rows: np.ndarray, observation: Observation, **noise: Any) -> Tensor:
         agent = self.agent
         root = agent.root(observation)
-        result = targets = agent.search(agent.model, root, **noise)
+        result = targets = self._search(root, **noise)
         if not self.config.search_targets:
             targets = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
         self.searched_at[rows] = self.replay.steps_added
