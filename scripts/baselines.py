@@ -51,6 +51,7 @@ EXPERIMENTS = {
     "double_oracle_kuhn": Experiment("double_oracle_kuhn", lambda s: s["exploitability"] < 0.05),
     "double_oracle_soccer": Experiment("double_oracle_soccer"),
     "dqn_acrobot": Experiment("dqn_acrobot"),
+    "brief_acrobot": Experiment("dqn_acrobot", None, ("steps=10000",)),
 }
 
 

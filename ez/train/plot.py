@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from ..data.files import atomic_path
 from .config import load_config
@@ -70,6 +71,7 @@ def draw(groups: Sequence[Group], clock: str) -> Figure:
                 edges = returns.min(0), returns.max(0)
                 axes.fill_between(points, *edges, color=line.get_color(), alpha=0.15, linewidth=0)
             axes.set(title=env, xlabel=_AXES[axis], ylabel="evaluation return", xlim=(0, None))
+        row[0].xaxis.set_major_formatter(EngFormatter(sep=""))
         row[1].legend(fontsize="small")
     return figure
 
