@@ -83,9 +83,11 @@ cdef bint point_usual(k.Rows[float]& rows, array, tuple shape, tensor_type, floa
         type(array) is tensor_type
         and array.dtype is float32
         and array.is_cpu
-        and array.shape == shape
         and not array.is_neg()
     ):
+        return False
+    found = array.shape
+    if found != shape and not (len(shape) == 1 and found == (shape[0], 1)):
         return False
     cdef tuple strides = array.stride()
     rows.data = <const float*> <uintptr_t> array.data_ptr()

@@ -1,5 +1,6 @@
 """Presents an EfficientZero V2 network as one of our models."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -37,11 +38,12 @@ def prefix_model(network: Any) -> Model:
 
 
 def reward_model(network: Any, repeats: int, hidden_size: int | None) -> Model:
+    @cache
+    def unused_hidden(rows: int, device: torch.device) -> tuple[torch.Tensor, ...]:
+        return (torch.zeros((), device=device).expand(1, rows, hidden_size or 0),) * 2
+
     def model(state: torch.Tensor, action: torch.Tensor) -> Step:
-        hidden = None
-        if hidden_size is not None:
-            zeros = torch.zeros((), device=state.device).expand(1, len(state), hidden_size)
-            hidden = (zeros, zeros)
+        hidden = unused_hidden(len(state), state.device) if hidden_size else None
         total: Any = 0
         for _ in range(repeats):
             state, reward, value, policy, _ = network.recurrent_inference(
