@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from .arrays import Fields, fields_as_step, read_step
-from .plan import Plan
 from .records import Step
 from .state_pool import Slots
 from .tensors import conform_on
@@ -17,8 +16,6 @@ Call = tuple[Slots, torch.Tensor, int, np.ndarray | None]
 
 
 class Driver(Protocol):
-    plan: Plan
-
     def traverse(self) -> Call | None: ...
     def backup(self, step: Step) -> None: ...
     def result(self) -> Fields: ...
@@ -29,7 +26,6 @@ class CpuDriver:
 
     def __init__(self, trees: HostTrees) -> None:
         self.trees = trees
-        self.plan = trees.plan
 
     def traverse(self) -> Call | None:
         arrays = self.trees.traverse()
@@ -67,31 +63,28 @@ class TransferDriver:
 
     def __init__(self, trees: HostTrees, device: torch.device) -> None:
         self.trees = trees
-        self.plan = trees.plan
         self._device = device
         self._conform = conform_on(device)
         self._outgoing = _Staging(device)
         self._incoming = _Staging(device)
-        self._rows = 0
 
     def traverse(self) -> Call | None:
         arrays = self.trees.traverse()
         if arrays is None:
             return None
         _, action, parent, _, depth = arrays
-        self._rows = len(parent)
 
         # The last call's transfer from this buffer is over: backup() has waited for the device.
         staged = self._outgoing.take(parent.nbytes + action.nbytes)
         np.concatenate([parent.view(np.uint8), action.ravel().view(np.uint8)], out=staged.numpy())
         sent = staged.to(self._device, non_blocking=True, copy=True)
-        action_dtype = torch.float32 if self.plan.gaussian else torch.int64
+        action_dtype = torch.float32 if self.trees.plan.gaussian else torch.int64
         actions = sent[parent.nbytes :].view(action_dtype).view(action.shape)
         return sent[: parent.nbytes].view(torch.int64), actions, self.trees.forest.first_slot, depth
 
     def backup(self, step: Step) -> None:
-        plan = self.plan
-        fields = read_step(step, self._conform, self._rows, plan.model_width, plan.gaussian)
+        plan, rows = self.trees.plan, self.trees.forest.rows_awaited
+        fields = read_step(step, self._conform, rows, plan.model_width, plan.gaussian)
         packed = torch.cat([tensor.float().flatten() for tensor in fields.values()])
         staged = self._incoming.take(4 * len(packed)).view(torch.float32)
         received = staged.copy_(packed).numpy()
