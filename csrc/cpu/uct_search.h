@@ -5,7 +5,7 @@
 //   int list_legal(int* actions) const    writes the legal actions and returns their number
 //   ez::Transition step(int action)
 //
-// scripts/examples/connect_four/ has one.
+// examples/04_connect_four/ has one.
 #pragma once
 
 #include <algorithm>

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "../../scripts/examples/connect_four/connect_four.h"
+#include "../../examples/04_connect_four/connect_four.h"
 
 namespace {
 

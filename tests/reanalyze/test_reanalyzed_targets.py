@@ -20,7 +20,7 @@ from ez.data.episodes import read_episodes
 from ez.reanalyze import run
 from ez.reanalyze.batches import cut_batches
 
-RELEASED = HERE / "release-0.1"
+RELEASED = HERE.parent / "compat" / "release-0.1" / "reanalyze"
 
 
 def test_the_public_names_and_arguments_stay():

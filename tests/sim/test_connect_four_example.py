@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "scripts/examples/connect_four/play.py"
+EXAMPLE = Path(__file__).resolve().parents[2] / "examples/04_connect_four/play.py"
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import toy_tasks
 from filelock import FileLock
 from toy_tasks import QUICK, Noise, quick_config
 
@@ -151,7 +152,9 @@ import pathlib, toy_tasks, ez.train.loop
 toy_tasks.Noise.signal_at = (55, {signal.SIGKILL:d})
 ez.train.loop.train(toy_tasks.quick_config(), pathlib.Path({str(tmp_path)!r}))
 """
-    path = os.pathsep.join([str(Path(__file__).parent), str(Path(ez.__file__).parents[1])])
+    path = os.pathsep.join(
+        [str(Path(toy_tasks.__file__).parent), str(Path(ez.__file__).parents[1])]
+    )
     killed = subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": path})
     assert killed.returncode == -signal.SIGKILL
     assert load_checkpoint(tmp_path).progress["env_steps"] == 40

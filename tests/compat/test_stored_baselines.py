@@ -6,7 +6,7 @@ import pytest
 
 from ez.train.evaluation import evaluate_checkpoint
 
-STORED = Path(__file__).parent / "release-0.1"
+STORED = Path(__file__).parent / "release-0.1" / "baselines"
 
 
 @pytest.mark.parametrize(("learner", "best"), [("dqn", 1), ("actor_critic", 1), ("sac", 0)])

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pyspiel
 
-EXAMPLE = Path(__file__).resolve().parents[1] / "examples/connect_four/play.py"
+EXAMPLE = Path(__file__).resolve().parents[1] / "examples/04_connect_four/play.py"
 
 
 def main() -> None:

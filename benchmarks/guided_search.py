@@ -1,6 +1,6 @@
 """Compares UCT guided by trained runs with each policy alone and with unguided UCT.
 
-    python scripts/guided_search.py Acrobot-v1 runs/baselines/brief_acrobot-*
+    python benchmarks/guided_search.py Acrobot-v1 runs/baselines/brief_acrobot-*
 
 All play from the same starts. The exit code is 1 unless guided search is best for every run.
 """

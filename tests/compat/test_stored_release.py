@@ -14,7 +14,7 @@ from ez.models.agent import Agent
 from ez.train.evaluation import evaluate_checkpoint
 from ez.train.loop import resume
 
-STORED = Path(__file__).parent / "release-0.1"
+STORED = Path(__file__).parent / "release-0.1" / "runs"
 
 
 @pytest.mark.parametrize(("name", "best"), [("lock", 1), ("aim", 0), ("images", 7)])

@@ -1,6 +1,6 @@
 """Trains the model-free learners on three seeds each, and checks them against their targets.
 
-    python scripts/baselines.py [NAME ...] [--out DIR]
+    python benchmarks/baselines.py [NAME ...] [--out DIR]
 
 Finished runs are kept and stopped ones resumed. The exit code is 1 if a target is missed.
 """

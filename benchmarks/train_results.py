@@ -1,6 +1,6 @@
 """Makes the runs of docs/results.md, then prints its table and draws its picture.
 
-    python scripts/train_results.py [--runs DIR] [--picture FILE] [EXPERIMENT ...]
+    python benchmarks/train_results.py [--runs DIR] [--picture FILE] [EXPERIMENT ...]
 
 Finished runs are kept and stopped ones resumed, so it can be started again at any time.
 """

@@ -53,7 +53,8 @@ def digest(threads):
 
 
 def run_python(code, **environment):
-    paths = os.pathsep.join([str(Path(__file__).parent), str(Path(ez.__file__).parents[1])])
+    here = Path(__file__).parent
+    paths = os.pathsep.join(map(str, [here, here.parent / "support", Path(ez.__file__).parents[1]]))
     environment = os.environ | {"PYTHONPATH": paths} | environment
     done = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=300

@@ -1,6 +1,6 @@
 """Measures the memory of `ez reanalyze`, and the share of its time in the model and the search.
 
-    python scripts/reanalyze_costs.py runs/cartpole-1 --positions 100000
+    python benchmarks/reanalyze_costs.py runs/cartpole-1 --positions 100000
 
 It repeats a run's episodes under new ids, to that many positions and to ten times as many. Each
 job is a process of its own. Options that are not known here go to `ez reanalyze`. Linux only.

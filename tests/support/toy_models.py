@@ -137,7 +137,7 @@ def assert_same_bits(first, second, rows=slice(None), second_rows=slice(None)):
 
 
 def golden_cases(*files):
-    folder = Path(__file__).parent / "golden"
+    folder = Path(__file__).parents[1] / "mcts" / "golden"
     return [
         pytest.param(path.stem, case, id=f"{path.stem}-{index}")
         for path in [folder / f"{name}.json" for name in files] or sorted(folder.glob("*.json"))

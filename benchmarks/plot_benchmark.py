@@ -1,4 +1,4 @@
-"""Draws the gains over the peers: ez bench --json | python scripts/plot_benchmark.py FILE.png"""
+"""Draws the gains over the peers: ez bench --json | python benchmarks/plot_benchmark.py FILE.png"""
 
 import json
 import sys

@@ -9,8 +9,8 @@ import torch
 from toy_models import every_search
 
 CHECKOUT = Path(__file__).parents[2]
-EXAMPLES = CHECKOUT / "scripts" / "examples"
-two_players = runpy.run_path(str(EXAMPLES / "two_players.py"))
+EXAMPLES = CHECKOUT / "examples"
+two_players = runpy.run_path(str(EXAMPLES / "03_two_players.py"))
 
 BUDGET = 400  # Stated in docs/api.md.
 
@@ -23,12 +23,12 @@ def test_the_readme_example_runs():
 
 
 def test_numpy_only(capsys):
-    runpy.run_path(str(EXAMPLES / "numpy_only.py"))
+    runpy.run_path(str(EXAMPLES / "02_numpy_only.py"))
     assert re.findall(r"go (\w+)", capsys.readouterr().out) == ["right", "right", "left", "left"]
 
 
 def test_own_model(capsys):
-    runpy.run_path(str(EXAMPLES / "own_model.py"))
+    runpy.run_path(str(EXAMPLES / "01_own_model.py"))
     assert "[0, 1, 2, 3]" in capsys.readouterr().out
 
 

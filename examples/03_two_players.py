@@ -2,7 +2,7 @@
 
 A player who keeps its tree between moves meets one who does not, at equal new simulations.
 
-    python scripts/examples/two_players.py [GAMES]
+    python examples/03_two_players.py [GAMES]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Builds the C++ Connect Four beside this file, and has the search play a game against itself.
 
-python scripts/examples/connect_four/play.py
+python examples/04_connect_four/play.py
 """
 
 import importlib.util
