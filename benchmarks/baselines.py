@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ez.train.config import load_config
-from ez.train.loop import resume, train
+from ez.train.runs.loop import resume, train
 
 Summary = dict[str, float]
 

@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ez.train.config import load_config
-from ez.train.evaluation import mean_return, open_environments
-from ez.train.folder import read_metrics
-from ez.train.loop import resume, train
+from ez.train.runs.evaluation import mean_return, open_environments
+from ez.train.runs.folder import read_metrics
+from ez.train.runs.loop import resume, train
 
 
 class Experiment(NamedTuple):

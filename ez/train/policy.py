@@ -13,9 +13,9 @@ from ..models.agent import Agent, load_weights
 from ..models.model_free import BarePolicy
 from ..models.spaces import Spaces
 from .config import make_config
-from .environment import named_arrays
+from .envs.environment import named_arrays
+from .envs.wrappers import shrink_screen
 from .learners import learner_module
-from .wrappers import shrink_screen
 
 
 def load_network(checkpoint: Checkpoint) -> nn.Module:

@@ -7,8 +7,8 @@ from gymnasium import spaces
 
 from ez.data.episodes import Episode
 from ez.train.config import make_config
-from ez.train.evaluation import make_learner, open_environments
-from ez.train.loop import train
+from ez.train.runs.evaluation import make_learner, open_environments
+from ez.train.runs.loop import train
 
 
 class Corridor(gym.Env):

@@ -8,7 +8,7 @@ from small_problems import small_config
 from ez.cli import main
 from ez.train.config import RunConfig, config_text, known_keys
 from ez.train.learners import learner_module
-from ez.train.plot import draw, read_groups
+from ez.train.runs.plot import draw, read_groups
 
 COMMON = "hidden_size learning_rate standardize "
 REPLAY = COMMON + "updates_per_round batch_size "

@@ -5,11 +5,11 @@ from pytest import approx
 from small_problems import output_always, small_config, trained, untrained
 
 from ez.data.checkpoint import load_checkpoint
-from ez.train import games
+from ez.train.acting import games
+from ez.train.acting.payoffs import exploitability, maximin, payoffs
 from ez.train.config import load_config
-from ez.train.evaluation import evaluate_checkpoint
-from ez.train.loop import resume, train
-from ez.train.payoffs import exploitability, maximin, payoffs
+from ez.train.runs.evaluation import evaluate_checkpoint
+from ez.train.runs.loop import resume, train
 
 pytest.importorskip("pyspiel")
 

@@ -11,8 +11,8 @@ from small_problems import episode, trained
 import ez
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import write_episodes
-from ez.train.evaluation import evaluate_checkpoint
-from ez.train.loop import resume
+from ez.train.runs.evaluation import evaluate_checkpoint
+from ez.train.runs.loop import resume
 
 CELL_VALUES = [0.81, 0.9, 1.0]
 

@@ -13,7 +13,7 @@ from ez.cli import main
 from ez.data.checkpoint import load_checkpoint
 from ez.models.agent import Agent
 from ez.train.config import load_config
-from ez.train.loop import train
+from ez.train.runs.loop import train
 
 
 def test_a_policy_takes_raw_observations_and_survives_pickling(corridor_run):

@@ -8,9 +8,9 @@ import torch
 from pytest import approx
 from small_problems import episode, output_always, untrained
 
-from ez.train.learners.distill import Teacher
-from ez.train.learners.dqn import Epsilon
-from ez.train.model_free import follow
+from ez.train.learners.model_free.base import follow
+from ez.train.learners.model_free.distill import Teacher
+from ez.train.learners.model_free.dqn import Epsilon
 
 FIRST = np.array([0])
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ez.train.evaluation import evaluate_checkpoint
+from ez.train.runs.evaluation import evaluate_checkpoint
 
 STORED = Path(__file__).parent / "release-0.1" / "baselines"
 

@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import read_folder
 from ez.models.agent import Agent
-from ez.train.evaluation import evaluate_checkpoint
-from ez.train.loop import resume
+from ez.train.runs.evaluation import evaluate_checkpoint
+from ez.train.runs.loop import resume
 
 STORED = Path(__file__).parent / "release-0.1" / "runs"
 

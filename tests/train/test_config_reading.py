@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ez.train.config import config_text, known_keys, load_config, stock_configs
-from ez.train.learners.efficientzero import Config
+from ez.train.learners.search.efficientzero import Config
 
 TEXT = "env: CartPole-v1\nlearning_rate: 1e-4\nsteps: 2e3\nsearch:\n  num_simulations: 4\n"
 

@@ -9,11 +9,11 @@ from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import Episode
 from ez.models.spaces import Spaces, Stream
 from ez.models.support import Support
-from ez.train.augment import augment
 from ez.train.config import load_config, make_config
-from ez.train.evaluation import evaluate_checkpoint, make_learner
-from ez.train.folder import read_metrics
-from ez.train.loop import train
+from ez.train.learners.search.augment import augment
+from ez.train.runs.evaluation import evaluate_checkpoint, make_learner
+from ez.train.runs.folder import read_metrics
+from ez.train.runs.loop import train
 
 TOY = {"steps": 800, "warmup_steps": 200, "batch_size": 32, "learning_rate": 5e-3}
 TOY |= {"unroll_steps": 3, "reanalyze_per_round": 128, "updates_per_round": 12}

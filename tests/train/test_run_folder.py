@@ -15,9 +15,9 @@ import ez
 from ez.cli import main
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import read_folder
-from ez.train.evaluation import open_environments
-from ez.train.folder import RunFolder, read_metrics
-from ez.train.loop import Run, resume, train
+from ez.train.runs.evaluation import open_environments
+from ez.train.runs.folder import RunFolder, read_metrics
+from ez.train.runs.loop import Run, resume, train
 
 
 def contents(folder):
@@ -148,9 +148,9 @@ def test_ctrl_c_loses_no_step(tmp_path, monkeypatch, capsys):
 
 def test_a_killed_run_goes_on_from_its_checkpoint(tmp_path):
     script = f"""
-import pathlib, toy_tasks, ez.train.loop
+import pathlib, toy_tasks, ez.train.runs.loop
 toy_tasks.Noise.signal_at = (55, {signal.SIGKILL:d})
-ez.train.loop.train(toy_tasks.quick_config(), pathlib.Path({str(tmp_path)!r}))
+ez.train.runs.loop.train(toy_tasks.quick_config(), pathlib.Path({str(tmp_path)!r}))
 """
     path = os.pathsep.join(
         [str(Path(toy_tasks.__file__).parent), str(Path(ez.__file__).parents[1])]

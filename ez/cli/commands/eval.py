@@ -21,6 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ez.train.evaluation import evaluate_checkpoint
+    from ez.train.runs.evaluation import evaluate_checkpoint
 
     print_results(evaluate_checkpoint(args.folder, args.overrides, args.tree), args.json)

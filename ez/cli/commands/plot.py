@@ -20,6 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ez.train.plot import plot_runs
+    from ez.train.runs.plot import plot_runs
 
     plot_runs(args.folders, args.out, "cpu_seconds" if args.cpu_time else "seconds")

@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ez.train.config import load_config, stock_configs
-    from ez.train.folder import numbered_folder
-    from ez.train.loop import resume, train
+    from ez.train.runs.folder import numbered_folder
+    from ez.train.runs.loop import resume, train
 
     if args.resume:
         folder = args.resume

@@ -1,16 +1,24 @@
 """One module per learner, named by the config's `learner` key.
 
 A module defines `Config`, a subclass of `ez.train.config.RunConfig`, and `LEARNER`, a subclass of
-`ez.train.learner.Learner`.
+`ez.train.learners.base.Learner`.
 """
 
 import importlib
-import pkgutil
 from typing import Any
+
+_PACKAGES = {
+    "actor_critic": "model_free",
+    "best_response": "population",
+    "distill": "model_free",
+    "double_oracle": "population",
+    "dqn": "model_free",
+    "efficientzero": "search",
+    "sac": "model_free",
+}
 
 
 def learner_module(name: Any) -> Any:
-    known = [module.name for module in pkgutil.iter_modules(__path__)]
-    if name not in known:
-        raise ValueError(f"unknown learner {name!r}; choose from {', '.join(known)}")
-    return importlib.import_module(f"{__name__}.{name}")
+    if not isinstance(name, str) or name not in _PACKAGES:
+        raise ValueError(f"unknown learner {name!r}; choose from {', '.join(_PACKAGES)}")
+    return importlib.import_module(f"{__name__}.{_PACKAGES[name]}.{name}")

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..data.episodes import Observation
-from ..models.spaces import Spaces
+from ....data.episodes import Observation
+from ....models.spaces import Spaces
 
 
 def augment(observation: Observation, spaces: Spaces, rng: np.random.Generator) -> Observation:

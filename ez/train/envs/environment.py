@@ -7,8 +7,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from ..data.episodes import Episode, Observation
-from ..models.spaces import Spaces, Stream
+from ...data.episodes import Episode, Observation
+from ...models.spaces import Spaces, Stream
 
 
 class Environment:

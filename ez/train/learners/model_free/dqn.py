@@ -20,16 +20,16 @@ from pydantic import (
 from torch import Tensor
 from torch.nn import functional
 
-from ...data.episodes import Observation
-from ...data.replay import Replay
-from ...models.encoders import to_tensors
-from ...models.model_free import QNetwork
-from ...models.settings import Settings
-from ...models.spaces import Spaces
-from ..discrete import DiscreteConfig, DiscreteLearner
-from ..environment import Environment
-from ..model_free import AbsolutePath, ReplayConfig, descend, follow, track
-from ..stored import fill_replay
+from ....data.episodes import Observation
+from ....data.replay import Replay
+from ....models.encoders import to_tensors
+from ....models.model_free import QNetwork
+from ....models.settings import Settings
+from ....models.spaces import Spaces
+from ...envs.environment import Environment
+from ...sources.stored import fill_replay
+from .base import AbsolutePath, ReplayConfig, descend, follow, track
+from .discrete import DiscreteConfig, DiscreteLearner
 
 _MAX_GRADIENT_NORM = 10.0
 _FIRST_CORRECTION = 0.4  # β of prioritised replay, which rises to 1 at the end of the run.

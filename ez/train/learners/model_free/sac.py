@@ -8,12 +8,12 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 
-from ...data.episodes import Observation
-from ...data.replay import Replay
-from ...models.encoders import Batch, to_tensors
-from ...models.model_free import SquashedGaussian, TwinCritics
-from ...models.spaces import Spaces
-from ..model_free import ModelFreeLearner, ReplayConfig, descend, follow, track
+from ....data.episodes import Observation
+from ....data.replay import Replay
+from ....models.encoders import Batch, to_tensors
+from ....models.model_free import SquashedGaussian, TwinCritics
+from ....models.spaces import Spaces
+from .base import ModelFreeLearner, ReplayConfig, descend, follow, track
 
 
 class Config(ReplayConfig):

@@ -14,13 +14,13 @@ import torch
 from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
-from ...data.episodes import Observation
-from ...data.replay import Replay
-from ...models.spaces import Spaces
-from ..discrete import EVALUATION, META_GAME
-from ..games import Profile, blend
-from ..learner import Actor
-from ..payoffs import exploitability, maximin, payoffs
+from ....data.episodes import Observation
+from ....data.replay import Replay
+from ....models.spaces import Spaces
+from ...acting.games import Profile, blend
+from ...acting.payoffs import exploitability, maximin, payoffs
+from ..base import Actor
+from ..model_free.discrete import EVALUATION, META_GAME
 from . import best_response
 
 

@@ -11,13 +11,13 @@ import torch
 from pydantic import AfterValidator, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..data.replay import Replay
-from ..data.targets import n_step_parts
-from ..models.encoders import Batch, Encoder, to_tensors
-from ..models.model_free import Layout
-from ..models.spaces import Spaces
-from .config import RunConfig
-from .learner import Learner
+from ....data.replay import Replay
+from ....data.targets import n_step_parts
+from ....models.encoders import Batch, Encoder, to_tensors
+from ....models.model_free import Layout
+from ....models.spaces import Spaces
+from ...config import RunConfig
+from ..base import Learner
 
 
 def absolute(path: str) -> str:

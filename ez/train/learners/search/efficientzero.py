@@ -20,16 +20,16 @@ from torch import Tensor
 
 import ez
 
-from ...data.episodes import Observation
-from ...data.replay import Replay, Window
-from ...data.targets import n_step_parts, value_prefixes
-from ...models.agent import Agent
-from ...models.encoders import to_tensors
-from ...models.settings import AgentSettings
-from ...models.spaces import Spaces
-from ..augment import augment
-from ..config import RunConfig
-from ..learner import Actor, Learner
+from ....data.episodes import Observation
+from ....data.replay import Replay, Window
+from ....data.targets import n_step_parts, value_prefixes
+from ....models.agent import Agent
+from ....models.encoders import to_tensors
+from ....models.settings import AgentSettings
+from ....models.spaces import Spaces
+from ...config import RunConfig
+from ..base import Actor, Learner
+from .augment import augment
 
 _ROOTS_PER_SEARCH = 1024  # Enough to hide the cost of a call, and small enough for images.
 _NEVER = -1

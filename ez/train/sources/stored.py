@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..data.episodes import Episode, Observation, read_episodes, read_folder
-from ..data.replay import Replay
+from ...data.episodes import Episode, Observation, read_episodes, read_folder
+from ...data.replay import Replay
 
 
 def fill_replay(replay: Replay, path: Path, example: Observation, num_actions: int) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..data.checkpoint import FILE_NAME
-from ..data.episodes import Episode, read_episodes, write_episodes
-from ..data.files import atomic_path
-from .config import RunConfig, config_text
+from ...data.checkpoint import FILE_NAME
+from ...data.episodes import Episode, read_episodes, write_episodes
+from ...data.files import atomic_path
+from ..config import RunConfig, config_text
 
 
 @contextmanager

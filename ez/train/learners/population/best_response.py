@@ -7,11 +7,11 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from ...data.replay import Replay
-from ...models.spaces import Spaces
-from ..discrete import SELECTION
-from ..games import PREFIX, Profile, is_game
-from .dqn import QConfig, QLearner
+from ....data.replay import Replay
+from ....models.spaces import Spaces
+from ...acting.games import PREFIX, Profile, is_game
+from ..model_free.discrete import SELECTION
+from ..model_free.dqn import QConfig, QLearner
 
 
 class Config(QConfig):

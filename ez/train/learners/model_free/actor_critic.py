@@ -5,11 +5,11 @@ import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor
 
-from ...data.replay import Replay
-from ...models.model_free import PolicyValueNetwork
-from ...models.spaces import Spaces
-from ..discrete import DiscreteConfig, DiscreteLearner
-from ..model_free import descend, track
+from ....data.replay import Replay
+from ....models.model_free import PolicyValueNetwork
+from ....models.spaces import Spaces
+from .base import descend, track
+from .discrete import DiscreteConfig, DiscreteLearner
 
 _MAX_GRADIENT_NORM = 0.5
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from ..data.files import atomic_path
-from .config import load_config
+from ...data.files import atomic_path
+from ..config import load_config
 from .folder import RunFolder, read_metrics
 
 _NOT_THE_METHOD = {"seed", "checkpoint_every", "tensorboard"}

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ..data.checkpoint import load_checkpoint
-from ..data.replay import Replay
-from ..models.spaces import Spaces
-from .config import RunConfig, make_config
-from .environment import Environment, observe
-from .learner import Actor, Learner
-from .learners import learner_module
+from ...data.checkpoint import load_checkpoint
+from ...data.replay import Replay
+from ...models.spaces import Spaces
+from ..config import RunConfig, make_config
+from ..envs.environment import Environment, observe
+from ..learners.base import Actor, Learner
+from ..learners import learner_module
 
 _EPISODES_AT_ONCE = 32
 

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from .config import RunConfig
+from ..config import RunConfig
 
 PREFIX = "open_spiel:"
 
@@ -32,7 +32,7 @@ def is_game(env: str) -> bool:
 
 class Game:
     def __init__(self, config: RunConfig) -> None:
-        from ..sim.open_spiel import load_game  # It imports OpenSpiel, which is an extra.
+        from ...sim.open_spiel import load_game  # It imports OpenSpiel, which is an extra.
 
         self.rules = load_game(config.env.removeprefix(PREFIX), config.env_kwargs)
         self.players: int = self.rules.num_players()

@@ -11,17 +11,17 @@ import torch
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 from torch import Tensor, nn
 
-from ..data.checkpoint import load_checkpoint
-from ..data.episodes import Observation
-from ..data.replay import Replay
-from ..models.encoders import to_tensors
-from ..models.spaces import Spaces
-from . import games
-from .config import RunConfig, make_config
-from .evaluation import make_learner
-from .learner import Actor
-from .model_free import ModelFreeConfig, ModelFreeLearner, absolute
-from .payoffs import utility
+from ....data.checkpoint import load_checkpoint
+from ....data.episodes import Observation
+from ....data.replay import Replay
+from ....models.encoders import to_tensors
+from ....models.spaces import Spaces
+from ...acting import games
+from ...acting.payoffs import utility
+from ...config import RunConfig, make_config
+from ...runs.evaluation import make_learner
+from ..base import Actor
+from .base import ModelFreeConfig, ModelFreeLearner, absolute
 
 # Each use of sampled games has random numbers of its own, so a lucky score is not seen twice.
 EVALUATION, REPORT, SELECTION, META_GAME = range(4)

@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from ..data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from ..data.episodes import Episode, read_episodes, write_episodes
-from .config import RunConfig, load_config, make_config
-from .environment import Environment, observe
+from ...data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from ...data.episodes import Episode, read_episodes, write_episodes
+from ..config import RunConfig, load_config, make_config
+from ..envs.environment import Environment, observe
 from .evaluation import final_report, make_learner, mean_return, open_environments, torch_settings
 from .folder import RunFolder
 

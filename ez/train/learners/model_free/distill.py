@@ -13,16 +13,16 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ...data.checkpoint import load_checkpoint
-from ...data.episodes import Observation
-from ...data.replay import Replay
-from ...models.encoders import to_tensors
-from ...models.model_free import PolicyValueNetwork
-from ...models.spaces import Spaces
-from ..discrete import REPORT, DiscreteConfig, DiscreteLearner
-from ..learner import Actor
-from ..model_free import AbsolutePath, ReplayConfig, descend, track
-from ..policy import load_network
+from ....data.checkpoint import load_checkpoint
+from ....data.episodes import Observation
+from ....data.replay import Replay
+from ....models.encoders import to_tensors
+from ....models.model_free import PolicyValueNetwork
+from ....models.spaces import Spaces
+from ...policy import load_network
+from ..base import Actor
+from .base import AbsolutePath, ReplayConfig, descend, track
+from .discrete import REPORT, DiscreteConfig, DiscreteLearner
 
 
 class Config(ReplayConfig, DiscreteConfig):

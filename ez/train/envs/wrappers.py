@@ -6,8 +6,8 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from ..sim.registry import make_gymnasium
-from .config import RunConfig
+from ...sim.registry import make_gymnasium
+from ..config import RunConfig
 
 StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..data.episodes import Observation
-from ..data.replay import Replay
-from ..models.agent import load_weights
-from ..models.spaces import Spaces
-from .config import RunConfig
-from .wrappers import make_env
+from ...data.episodes import Observation
+from ...data.replay import Replay
+from ...models.agent import load_weights
+from ...models.spaces import Spaces
+from ..config import RunConfig
+from ..envs.wrappers import make_env
 
 # From observations [B, frame_stack, ...] to actions: int64 [B], or float32 [B, D] within bounds.
 Actor = Callable[[Observation], np.ndarray]

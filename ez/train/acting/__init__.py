@@ -1,0 +1,1 @@
+"""Playing games: seats, opponents and payoffs."""

@@ -1,0 +1,55 @@
+"""From a config's values to its learner's validated settings."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from ..learners import learner_module
+from .reading import read_values, with_overrides, yaml_text
+from .schema import RunConfig
+
+
+def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
+    """Reads a YAML file, or the stock config of that name."""
+    return make_config(read_values(source), overrides)
+
+
+def make_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
+    values = with_overrides(values, overrides)
+    schema = learner_module(values.get("learner", "efficientzero")).Config
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problems = (_describe(problem, schema) for problem in error.errors())
+        raise ValueError("; ".join(problems)) from error
+
+
+def config_text(config: RunConfig) -> str:
+    return yaml_text(config.model_dump(mode="json"))
+
+
+def known_keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in schema.model_fields.items():
+        yield prefix + name
+        if isinstance(field.default, BaseModel):
+            yield from known_keys(type(field.default), f"{prefix}{name}.")
+
+
+def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "missing":
+        return f"the config lacks the key {key}"
+    if problem["type"] == "extra_forbidden":
+        known = list(known_keys(schema))
+        if key in known:
+            return f"in a file, write {key} as nested keys, without the dot"
+        misplaced = [name for name in known if name.split(".")[-1] == problem["loc"][-1]]
+        nearest = misplaced or difflib.get_close_matches(key, known, n=1, cutoff=0)
+        return f"unknown key {key}; the nearest known one is {nearest[0]}"
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "model_type":
+        message = "this is a section, which holds keys"
+    return f"{key}={problem['input']!r}: {message}" if key else message

@@ -1,0 +1,1 @@
+"""The boundary to Gymnasium environments."""

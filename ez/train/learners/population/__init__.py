@@ -1,0 +1,1 @@
+"""Learners that answer other players of a game."""

@@ -1,0 +1,1 @@
+"""Learners that improve their policy by searching."""
