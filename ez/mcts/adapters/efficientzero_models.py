@@ -1,11 +1,15 @@
 """Presents an EfficientZero V2 network as one of our models."""
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
-from .records import Array, Model, Step
+from ..records import Step
+
+Array: TypeAlias = Any  # A tensor or a NumPy array.
+Model: TypeAlias = Callable[[Any, torch.Tensor], Step]
 
 
 def halves(joined: Array) -> tuple[Array, Array]:
