@@ -1,22 +1,21 @@
-"""Clocks and gauges."""
+"""Clocks and counters."""
 
-import ctypes
-import re
 import statistics
-import sys
 import time
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import torch
 
-from ez.mcts import spare_memory
-from ez.mcts.records import Model, Step
+from ez import Step
 
-# One run that gives its own figure, in seconds.
+from .models import Model
+
+# One run that gives its own figure, such as its seconds.
 Trial = Callable[[], float]
 
+CPU = torch.device("cpu")
 _TURN_SECONDS = 0.05
 
 
@@ -26,7 +25,7 @@ def _now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def timed(run: Callable[[], Any], device: torch.device) -> Trial:
+def timed(run: Callable[[], Any], device: torch.device = CPU) -> Trial:
     def trial() -> float:
         start = _now(device)
         run()
@@ -35,19 +34,25 @@ def timed(run: Callable[[], Any], device: torch.device) -> Trial:
     return trial
 
 
-class ModelClock:
-    """A model that adds up its own time."""
+class ModelMeter:
+    """Adds up the time, the calls and the rows of the models that it watches."""
 
-    def __init__(self, model: Model, device: torch.device) -> None:
-        self._model = model
+    def __init__(self, device: torch.device = CPU) -> None:
         self._device = device
         self._seconds = 0.0
+        self._calls = 0
+        self._rows = 0
 
-    def __call__(self, state: Any, action: torch.Tensor) -> Step:
-        start = _now(self._device)
-        step = self._model(state, action)
-        self._seconds += _now(self._device) - start
-        return step
+    def watch(self, model: Model) -> Model:
+        def watched(state: Any, action: torch.Tensor) -> Step:
+            start = _now(self._device)
+            step = model(state, action)
+            self._calls += 1
+            self._rows += action.shape[0]
+            self._seconds += _now(self._device) - start
+            return step
+
+        return watched
 
     def share_outside(self, run: Callable[[], Any]) -> Trial:
         whole = timed(run, self._device)
@@ -59,44 +64,28 @@ class ModelClock:
 
         return trial
 
-
-def alternate(trials: Mapping[str, Trial], rounds: int) -> dict[str, float]:
-    """The median of each trial. They take short turns, so that a busy moment hits all alike."""
-    samples: dict[str, list[float]] = {name: [] for name in trials}
-    for _ in range(rounds):
-        for name, trial in trials.items():
-            # Untimed: it compiles, fills caches, and outlasts the last turn's spinning threads.
-            trial()
-            turn: list[float] = []
-            end = time.perf_counter() + _TURN_SECONDS
-            while not turn or time.perf_counter() < end:
-                turn.append(trial())
-            samples[name].append(statistics.median(turn))
-    return {name: statistics.median(values) for name, values in samples.items()}
-
-
-def peak_bytes(run: Callable[[], Any], device: torch.device) -> int | None:
-    """How far one run raises the process's resident memory, or torch's on a GPU. Linux only."""
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-        before = torch.cuda.memory_allocated(device)
+    def calls_and_rows(self, run: Callable[[], Any]) -> tuple[int, int]:
+        self._calls = self._rows = 0
         run()
-        return torch.cuda.max_memory_allocated(device) - before
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
-    if sys.platform != "linux" or trim is None:
-        return None
+        return self._calls, self._rows
 
-    def high_water_mark() -> int:
-        found = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-        return 1024 * int(found[1]) if found else 0
 
-    # Or the run would reuse, unseen, what earlier ones freed.
-    spare_memory.release()
-    trim(0)
-    try:
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the mark.
-    except OSError:
-        return None
-    before = high_water_mark()
-    run()
-    return high_water_mark() - before
+def turn(trial: Trial) -> float:
+    """The median of a short run of trials."""
+    trial()  # Untimed: it compiles, fills caches, and outlasts the last turn's spinning threads.
+    samples: list[float] = []
+    end = time.perf_counter() + _TURN_SECONDS
+    while not samples or time.perf_counter() < end:
+        samples.append(trial())
+    return statistics.median(samples)
+
+
+def take_turns(turns: Mapping[Any, Trial], rounds: int) -> dict[Any, float]:
+    """The median of each one's turns. They alternate, so that a busy moment hits all alike."""
+    samples = [{name: take() for name, take in turns.items()} for _ in range(rounds)]
+    return {name: statistics.median(sample[name] for sample in samples) for name in turns}
+
+
+def alternate(trials: Mapping[Any, Trial], rounds: int) -> dict[Any, float]:
+    """The median of each trial, measured in turns."""
+    return take_turns({name: partial(turn, trial) for name, trial in trials.items()}, rounds)

@@ -1,50 +1,59 @@
-"""The same searches by others: mctx, LightZero's kernel, and our EfficientZero V2 adapter."""
+"""The same searches by others: mctx, and LightZero's kernel."""
 
 import importlib.util
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
-from ez.mcts.cy_mcts import CyMCTS
-from ez.mcts.records import Model
-
 from .cases import DISCOUNT, Workload
 
 
 def jax_model(workload: Workload) -> tuple[dict[str, Any], Callable[..., tuple[Any, ...]]]:
-    """The workload's weights, and its model as a function of them, a state and an action."""
+    """The workload's weights, and its model as a function of them, a state and an action.
+
+    That gives the state, reward, discount, value and logits.
+    """
     import jax
     import jax.numpy as jnp
 
-    weights = {k: v for k, v in vars(workload.network).items() if not isinstance(v, int)}
-    parameters = jax.tree.map(lambda tensor: jnp.asarray(tensor.cpu().numpy()), weights)
+    network = workload.network
+    if isinstance(network, torch.nn.Module):
+        weights = network.state_dict()
+        # JAX's own libraries store a layer as [inputs, outputs].
+        weights = {name: w if "embed" in name else w.t() for name, w in weights.items()}
+    else:
+        weights = {name: w for name, w in vars(network).items() if torch.is_tensor(w)}
+    parameters = {name: jnp.asarray(w.cpu().numpy()) for name, w in weights.items()}
 
     def table(p: dict[str, Any], state: Any, action: Any) -> tuple[Any, ...]:
         edge = state * workload.case.actions + action
         state = p["successors"][edge]
-        return state, p["rewards"][edge], p["values"][state], p["logits"][state]
+        discount, logits = jnp.full(len(edge), DISCOUNT), p["logits"][state]
+        if "legal" in p:
+            discount = jnp.where(p["done"][edge], 0, p["discounts"][edge])
+            logits = jnp.where(p["legal"][state], logits, -1e9)
+        return state, p["rewards"][edge], discount, p["values"][state], logits
 
     def mlp(p: dict[str, Any], state: Any, action: Any) -> tuple[Any, ...]:
         def linear(name: str, x: Any) -> Any:
-            bias, weight = p[name]
-            return x @ weight + bias
+            return x @ p[f"{name}.weight"] + p[f"{name}.bias"]
 
-        mixed = jax.nn.relu(linear("widen", state) + p["embedding"][action])
+        mixed = jax.nn.relu(linear("widen", state) + p["embed.weight"][action])
         state = jnp.tanh(linear("narrow", mixed))
         output = linear("heads", jax.nn.relu(linear("hidden", state)))
-        return state, output[:, 0], output[:, 1], output[:, 2:]
+        return state, output[:, 0], jnp.full(len(state), DISCOUNT), output[:, 1], output[:, 2:]
 
-    return parameters, table if workload.case.model == "table" else mlp
+    return parameters, mlp if workload.case.model == "mlp" else table
 
 
 def mctx_searcher(workload: Workload) -> Callable[[], Any] | None:
     case = workload.case
-    if case.model not in ("table", "mlp") or importlib.util.find_spec("mctx") is None:
+    if case.model not in ("table", "masked", "mlp") or importlib.util.find_spec("mctx") is None:
         return None
     import jax
     import jax.numpy as jnp
@@ -55,16 +64,15 @@ def mctx_searcher(workload: Workload) -> Callable[[], Any] | None:
     parameters, model = jax_model(workload)
 
     def recurrent_fn(p: dict[str, Any], _: Any, action: Any, state: Any) -> tuple[Any, Any]:
-        state, reward, value, logits = model(p, state, action)
-        discount = jnp.full_like(reward, DISCOUNT)
+        state, reward, discount, value, logits = model(p, state, action)
         output = mctx.RecurrentFnOutput(
             reward=reward, discount=discount, prior_logits=logits, value=value
         )
         return output, state
 
     @jax.jit
-    def search(p: dict[str, Any], key: Any, root: Any) -> tuple[Any, ...]:
-        arguments = (p, key, root, recurrent_fn, case.simulations)
+    def search(p: dict[str, Any], key: Any, root: Any, illegal: Any) -> tuple[Any, ...]:
+        arguments = (p, key, root, recurrent_fn, case.simulations, illegal)
         if case.top is None:
             output = mctx.muzero_policy(*arguments)
         else:
@@ -77,8 +85,9 @@ def mctx_searcher(workload: Workload) -> Callable[[], Any] | None:
         value=jnp.asarray(given.value.cpu().numpy()),
         embedding=jnp.asarray(given.state.cpu().numpy()),
     )
+    illegal = None if given.legal is None else jnp.asarray(~given.legal.cpu().numpy())
     key = jax.random.PRNGKey(0)
-    return lambda: jax.block_until_ready(search(parameters, key, root))
+    return lambda: jax.block_until_ready(search(parameters, key, root, illegal))
 
 
 @cache
@@ -126,26 +135,3 @@ def lightzero_searcher(workload: Workload) -> Callable[[], Any] | None:
         return roots.get_distributions(), roots.get_values()
 
     return search
-
-
-def adapter_searcher(workload: Workload, model: Model | None = None) -> Callable[[], Any]:
-    """`CyMCTS`, built afresh for each search as EfficientZero V2's workers do."""
-    case = workload.case
-    root: Any = workload.root
-    native = model or workload.network.recurrent_inference
-
-    def recurrent_inference(state: Any, action: Any, hidden: Any) -> tuple[Any, ...]:
-        step = native(state, action.view(-1))
-        return step.state, step.reward.unsqueeze(1), step.value.unsqueeze(1), step.logits, None
-
-    network = SimpleNamespace(recurrent_inference=recurrent_inference)
-    values = root.value.cpu().numpy()
-    settings = {
-        "num_simulations": case.simulations,
-        "num_top_actions": case.top,
-        "discount": DISCOUNT,
-        "value_prefix": False,
-    }
-    return lambda: CyMCTS(case.actions, **settings).search(
-        network, case.roots, root.state, values, root.logits
-    )

@@ -31,9 +31,15 @@ def machine() -> dict[str, Any]:
     }
 
 
+def machine_line() -> str:
+    return ", ".join(f"{name} {value}" for name, value in machine().items())
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    if type(value) is int:
+        return f"{value:,}"
     return "" if value is None else str(value)
 
 
@@ -63,6 +69,8 @@ def speed_row(measured: Mapping[str, Any]) -> dict[str, Any]:
         "roots × actions × simulations (top)": measured["shape"],
         "ms": milliseconds("ez"),
         "simulations/s": f"{measured['simulations_per_second']:,.0f}",
+        "model calls": measured["model_calls"],
+        "model rows": measured["model_rows"],
         "outside the model": None if outside is None else f"{outside:.1%}",
         "peak MB": None if peak is None else f"{peak / 1e6:.1f}",
         "ms at one leaf a call": milliseconds("one_leaf"),

@@ -10,7 +10,8 @@ import torch
 import ez
 
 from .cases import CASES, DISCOUNT, Case, Workload
-from .measure import Trial, alternate, peak_bytes, timed
+from .measure import Trial, alternate, timed
+from .memory import peak_bytes
 
 
 def _tree_work(workload: Workload, threads: int) -> Trial:
@@ -70,7 +71,7 @@ def measure_scaling(rounds: int) -> dict[str, list[dict[str, Any]]]:
     reanalyze = Workload(CASES["reanalyze"])
     pairs = {"reanalyze, tree work": [_tree_work(reanalyze, threads) for threads in (1, 2)]}
     for case in CASES.values():
-        if case.name != "adapter":
+        if not case.adapter:
             workload = Workload(case)
             pairs[case.name] = [
                 timed(workload.searcher(threads=n), workload.device) for n in (1, 2)

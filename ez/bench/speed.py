@@ -1,35 +1,38 @@
 """Times one case against its peers."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .cases import Case, Workload
-from .measure import ModelClock, alternate, peak_bytes, timed
-from .peers import adapter_searcher, lightzero_searcher, mctx_searcher
+from .measure import ModelMeter, alternate, timed
+from .memory import peak_bytes
+from .peers import lightzero_searcher, mctx_searcher
 
 
 def time_case(
     case: Case, rounds: int, peers: bool = True, device: str = "cpu", **settings: Any
 ) -> dict[str, Any]:
     workload = Workload(case, device)
-    searcher: Callable[..., Any] = partial(workload.searcher, **settings)
+    searcher = partial(workload.searcher, **settings)
     others: dict[str, Any] = {}
-    if case.name == "adapter":
-        others["native"] = searcher(variant="efficientzero")
-        searcher = partial(adapter_searcher, workload)
+    if case.adapter:
+        others["native"] = workload.native_searcher(variant="efficientzero", **settings)
     elif case.top is not None or case.leaves_per_call is not None:
         others["one_leaf"] = searcher(leaves_per_call=1)
-    if peers and case.name not in ("adapter", "puct-leaves"):  # They have no such search.
+    has_parallel_puct = case.top is None and (case.leaves_per_call or 1) > 1
+    if peers and not (case.adapter or has_parallel_puct):  # The peers have no such search.
         others["mctx"] = mctx_searcher(workload)
         others["lightzero"] = lightzero_searcher(workload)
 
     ours = searcher()
     runs = {"ez": ours} | {name: run for name, run in others.items() if run is not None}
     trials = {name: timed(run, workload.device) for name, run in runs.items()}
-    if not settings.get("cuda_graph"):  # A clock inside a graph would not tick.
-        clock = ModelClock(workload.network.recurrent_inference, workload.device)
-        trials["outside"] = clock.share_outside(searcher(clock))
+    calls = rows = None
+    if not settings.get("cuda_graph"):  # A meter inside a graph would not tick.
+        meter = ModelMeter(workload.device)
+        metered = searcher(model=meter.watch(workload.network.recurrent_inference))
+        trials["outside"] = meter.share_outside(metered)
+        calls, rows = meter.calls_and_rows(metered)
     medians = alternate(trials, rounds)
 
     seconds = {name: medians[name] for name in runs}
@@ -39,6 +42,8 @@ def time_case(
         "shape": case.shape,
         "seconds": seconds,
         "simulations_per_second": case.roots * case.simulations / seconds["ez"],
+        "model_calls": calls,
+        "model_rows": rows,
         "share_outside_model": medians.get("outside"),
         "peak_bytes": peak_bytes(ours, workload.device),
         "speedup": {name: seconds[name] / seconds["ez"] for name in runs if name != "ez"},

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from ez.bench import peers, quality, report, scaling
-from ez.bench.cases import CASES, Workload
+from ez.bench.cases import CASES, DISCOUNT, Workload
 from ez.bench.speed import time_case
 from ez.cli import main
 
@@ -31,20 +31,48 @@ def test_every_case_runs(name):
     assert f"| {name} " in report.table([report.speed_row(row)])
 
 
+def test_model_calls_and_rows_are_counted():
+    row = time_case(replace(CASES["puct"], roots=3, simulations=5), rounds=1, peers=False)
+    assert (row["model_calls"], row["model_rows"]) == (5, 15)
+
+
+@pytest.mark.parametrize("name", ["atari", "resnet"])
+def test_the_adapter_searches_the_same_model(name):
+    workload = Workload(replace(CASES[name], roots=2, simulations=8, leaves_per_call=1))
+    np.random.seed(0)
+    value, policy, *_ = workload.adapter_searcher()()
+    np.random.seed(0)
+    noise = np.random.gumbel(size=policy.shape)
+    native = workload.native_searcher(variant="efficientzero")(noise=noise)
+    np.testing.assert_allclose(value, native.value, rtol=1e-5)
+    np.testing.assert_allclose(policy, native.policy, atol=1e-5)
+
+
+def test_the_adapter_searches_continuous_actions():
+    candidates = Workload(replace(CASES["control"], adapter=True)).searcher()()[3]
+    assert candidates.shape == (4, 16, 6)
+
+
 def test_an_unknown_case_gets_one_line(capsys):
     assert main(["bench", "chess"]) == 2
     assert "no case 'chess'" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["atari", "learner"])
+@pytest.mark.parametrize("name", ["atari", "masked", "learner"])
 def test_mctx_gets_the_same_model(name):
     pytest.importorskip("mctx")
     workload = Workload(replace(CASES[name], roots=6, simulations=4))
     state, action = workload.root.state, torch.arange(6)
     parameters, model = peers.jax_model(workload)
-    step = workload.network.recurrent_inference(state, action)
+    with torch.no_grad():
+        step = workload.network.recurrent_inference(state, action)
     theirs = model(parameters, state.numpy(), action.numpy())
-    for found, field in zip(theirs, ("state", "reward", "value", "logits"), strict=True):
+    if step.legal is None:
+        step.discount = DISCOUNT
+    else:
+        step.discount, step.logits = step.discount * ~step.done, step.logits.where(step.legal, -1e9)
+    fields = ("state", "reward", "discount", "value", "logits")
+    for found, field in zip(theirs, fields, strict=True):
         np.testing.assert_allclose(found, getattr(step, field), atol=1e-5)
     np.testing.assert_allclose(peers.mctx_searcher(workload)()[1].sum(1), 1, atol=1e-5)
 

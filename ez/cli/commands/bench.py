@@ -25,7 +25,9 @@ def _positive(text: str) -> int:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     shape = parser.add_argument_group('your own shape, as changes to a CASE or to "standard"')
-    shape.add_argument("--model", choices=["table", "mlp", "continuous", "conv"])
+    shape.add_argument(
+        "--model", choices=["table", "masked", "mlp", "continuous", "conv", "resnet", "control"]
+    )
     shape.add_argument("--roots", type=_positive, metavar="N")
     shape.add_argument("--actions", type=_positive, metavar="N", help="or action dimensions")
     shape.add_argument("--simulations", type=_positive, metavar="N")
@@ -57,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         return
     for name, rows in sections.items():
         print(report.table(map(report.speed_row, rows) if name == "cases" else rows), end="\n\n")
-    print(", ".join(f"{name} {value}" for name, value in report.machine().items()))
+    print(report.machine_line())
 
 
 def _time_cases(args: argparse.Namespace, changes: dict[str, Any]) -> list[dict[str, Any]]:

@@ -1,0 +1,44 @@
+"""Finds the `speculate` that is fastest for a model."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from .measure import CPU, ModelMeter, alternate, timed
+
+CHOICES = (0, 1, 3, 7, 15, 31, 63)  # With the leaf that is needed, powers of two.
+
+# Makes one whole search from a `speculate` and from a meter for its model, if there is one.
+Searcher = Callable[[int, ModelMeter | None], Callable[[], Any]]
+
+
+def sweep(
+    searcher: Searcher, rounds: int, choices: Sequence[int] = CHOICES, device: torch.device = CPU
+) -> list[dict[str, Any]]:
+    """A row for each `speculate`. Gains are over the first."""
+    meter = ModelMeter(device)
+    trials = {}
+    for choice in choices:
+        trials[choice, "seconds"] = timed(searcher(choice, None), device)
+        trials[choice, "outside"] = meter.share_outside(searcher(choice, meter))
+    medians = alternate(trials, rounds)
+
+    table = []
+    for choice in choices:
+        calls, rows = meter.calls_and_rows(searcher(choice, meter))
+        table.append(
+            {
+                "speculate": choice,
+                "ms": 1e3 * medians[choice, "seconds"],
+                "gain": medians[choices[0], "seconds"] / medians[choice, "seconds"],
+                "model_calls": calls,
+                "model_rows": rows,
+                "share_outside_model": medians[choice, "outside"],
+            }
+        )
+    return table
+
+
+def fastest(table: list[dict[str, Any]]) -> dict[str, Any]:
+    return min(table, key=lambda row: row["ms"])
