@@ -1,7 +1,8 @@
 """Builds the C++ kernels and their Cython binding. The metadata is in pyproject.toml."""
 
-import platform
+import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy
@@ -22,7 +23,8 @@ COMPILE_FLAGS = [
     "-ffp-contract=off",  # Fused multiply-adds would make results depend on the processor.
     "-Wno-psabi",  # Vectors never cross a library's boundary.
 ]
-OPENMP_FLAGS = ["-fopenmp"] if sys.platform == "linux" else []
+# The platform that is built for. A universal build for macOS must get no x86 flag.
+IS_X86_64 = sysconfig.get_platform().endswith("x86_64")
 
 # Folders outside ez/ that ship inside it.
 DATA_PACKAGES = {"ez.configs": "configs", "ez.mcts.include": "csrc"}
@@ -32,7 +34,10 @@ class BuildKernels(build_ext):
     """On x86-64, compiles the kernels a second time for AVX2. The choice is made at run time."""
 
     def build_extension(self, extension: Extension) -> None:
-        if KERNELS in extension.sources and platform.machine() == "x86_64":
+        if self._shares_torchs_openmp():
+            extension.extra_compile_args = [*extension.extra_compile_args, "-fopenmp"]
+            extension.extra_link_args = ["-fopenmp"]
+        if KERNELS in extension.sources and IS_X86_64:
             extension.define_macros.append(("EZ_HAS_AVX2_KERNELS", None))
             extension.extra_objects = self.compiler.compile(
                 [KERNELS],
@@ -43,6 +48,11 @@ class BuildKernels(build_ext):
             )
         super().build_extension(extension)
 
+    def _shares_torchs_openmp(self) -> bool:
+        """torch for Linux runs on GCC's OpenMP. Clang's would start a second, competing pool."""
+        version = subprocess.check_output([*self.compiler.compiler_cxx, "--version"], text=True)
+        return sys.platform == "linux" and "clang" not in version
+
 
 def binding(source: Path, *cpp_sources: str) -> Extension:
     return Extension(
@@ -51,8 +61,7 @@ def binding(source: Path, *cpp_sources: str) -> Extension:
         depends=HEADERS,
         include_dirs=["csrc", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=COMPILE_FLAGS + OPENMP_FLAGS,
-        extra_link_args=OPENMP_FLAGS,
+        extra_compile_args=COMPILE_FLAGS,
         language="c++",
     )
 

@@ -155,7 +155,9 @@ def speed() -> list[dict[str, str]]:
             seconds = take_turns(turns, rounds=9)
             row = {"search": search, "model": model, "roots": str(roots)}
             row["own, ms"] = f"{1000 * seconds['own']:.1f}"
-            rows.append(row | {name: f"{seconds['own'] / seconds[name]:.1f}×" for name in [*turns][1:]})
+            rows.append(
+                row | {name: f"{seconds['own'] / seconds[name]:.1f}×" for name in [*turns][1:]}
+            )
     return rows
 
 

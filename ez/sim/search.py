@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -123,7 +123,7 @@ class UCTSearch:
             if runner is not None:
                 runner.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "UCTSearch":
         with self._session.lock:
             self._start()
         return self

@@ -1,11 +1,5 @@
 """EfficientZero V2's interface."""
 
-import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -13,7 +7,6 @@ from their_side import SETTINGS, ContinuousNetwork, TableNetwork, config
 from toy_models import Table, golden_cases, golden_table
 
 import ez
-from ez.cli import main
 from ez.mcts.cy_mcts import CyMCTS, Gumbel_MCTS
 
 
@@ -126,16 +119,3 @@ def test_a_missing_setting_is_named():
     table = Table.random()
     with pytest.raises(ValueError, match="'discount'"):
         CyMCTS(5, num_simulations=3).search(TableNetwork(table), *roots(table))
-
-
-@pytest.mark.parametrize("place", [os.symlink, shutil.copytree])
-def test_the_folder_works_inside_their_package(place, tmp_path, capsys):
-    main(["mcts-path"])
-    (tmp_path / "ez").mkdir()
-    (tmp_path / "ez" / "__init__.py").write_text("OWNER = 'them'\n")
-    place(capsys.readouterr().out.strip(), tmp_path / "ez" / "mcts")
-    shutil.copy(Path(__file__).with_name("their_side.py"), tmp_path)
-    done = subprocess.run(
-        [sys.executable, "their_side.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.stdout.split() == ["them", "10", "searches"], done.stderr

@@ -37,7 +37,9 @@ class Roots:
         """Gives the roots their priors, from logits [B, A]."""
         logits = np.array(policy_logits, np.float32)
         if logits.ndim != 2 or len(logits) != self.num:
-            raise ValueError(f"The logits must have {self.num} rows, not shape {list(logits.shape)}")
+            raise ValueError(
+                f"The logits must have {self.num} rows, not shape {list(logits.shape)}"
+            )
         every_action = range(logits.shape[1])
         actions = [legal if len(legal) else every_action for legal in self.legal_actions]
 

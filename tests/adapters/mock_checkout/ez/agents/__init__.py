@@ -1,0 +1,1 @@
+"""Only their `ez` has this package."""
