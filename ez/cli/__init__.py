@@ -2,12 +2,17 @@
 
 import argparse
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from ..data.files import one_line
 from . import commands
+
+# Torch tells that memory ran out by a RuntimeError with one of these in its message.
+_OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "Storage size calculation overflowed")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,13 +40,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
     else:
         args = parser.parse_args(argv)
+    if os.getcwd() not in sys.path:  # For the user's environments and models, as `python -m` does.
+        sys.path.append(os.getcwd())
     try:
         return args.run(args) or 0
     except KeyboardInterrupt as interrupt:
         print(f"ez {argv[0]}: {str(interrupt) or 'interrupted'}", file=sys.stderr)
         return 130
-    except (ValueError, OSError, ImportError, MemoryError) as error:
-        if sys.flags.dev_mode:  # PYTHONDEVMODE=1 shows the traceback.
+    except Exception as error:
+        if sys.flags.dev_mode or not _explains_itself(error):  # PYTHONDEVMODE=1 shows all.
             raise
-        print(f"ez {argv[0]}: {' '.join(str(error).split())}", file=sys.stderr)
+        print(f"ez {argv[0]}: {one_line(error)}", file=sys.stderr)
         return 2
+
+
+def _explains_itself(error: Exception) -> bool:
+    if isinstance(error, RuntimeError):
+        return any(words in str(error) for words in _OUT_OF_MEMORY)
+    return isinstance(error, ValueError | OSError | ImportError | MemoryError)

@@ -1,1 +1,1 @@
-"""Stored formats, replay and targets. Internal; imports nothing else from `ez`."""
+"""Stored formats, replay and targets. Internal."""

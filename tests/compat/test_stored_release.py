@@ -50,7 +50,7 @@ def test_a_stored_run_still_resumes(tmp_path):
     ("metadata", "message"),
     [
         ({}, "not written by ez"),
-        (dict.fromkeys(["ez.checkpoint", "config", "spaces", "progress"], "2"), "version is 2"),
+        (dict.fromkeys(["ez.checkpoint", "config", "spaces", "progress"], "3"), "version is 3"),
     ],
 )
 def test_other_safetensors_files_are_refused(tmp_path, metadata, message):

@@ -98,7 +98,7 @@ def test_ordinary_variations_read_alike(tmp_path, variation):
         ({"reward": [0.5, -1.0, 0.0, 2.0, None]}, "episode 7: .* last observation"),
         ({"reward": [0.5, np.inf, None, 2.0, None]}, "'reward' has a NaN or an infinity"),
         ({"action": [1, None, None, 1, None]}, "'action' has a missing value"),
-        ({"action": [0.5, 1, None, 1, None]}, "'action' must hold one whole number"),
+        ({"action": [0.5, 1, None, 1, None]}, "'action' must hold only whole numbers"),
         ({"observation": [[0], [1, 2], [3], [4], [5]]}, "'observation' differ in length"),
         ({"episode": list("aaabb")}, "'episode' holds string"),
         ({"terminated": [True, False, False, False, False]}, "'terminated' is set at step 0"),
@@ -115,8 +115,8 @@ def test_missing_columns_are_named(tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    table = pa.table(foreign_columns()).replace_schema_metadata({"ez.episodes": "2"})
-    with pytest.raises(ValueError, match="format version is 2"):
+    table = pa.table(foreign_columns()).replace_schema_metadata({"ez.episodes": "3"})
+    with pytest.raises(ValueError, match="format version is 3"):
         read_columns(tmp_path, table)
 
 

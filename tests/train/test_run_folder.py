@@ -98,6 +98,7 @@ def test_an_existing_run_is_never_overwritten(run, capsys):
     assert "is a file" in error_line(capsys, "train", "cartpole", "--out", run / "curve.png")
     with FileLock(run / ".lock"):
         assert "another process" in error_line(capsys, "train", "--resume", run)
+    (run / ".lock").unlink(missing_ok=True)
     assert contents(run) == before
 
 

@@ -6,7 +6,6 @@ Each episode file gives one target file. Run again, the command does only what i
 """
 
 import argparse
-import os
 import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict
@@ -34,8 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ez import reanalyze
 
-    if args.model:
-        sys.path.append(os.getcwd())  # An installed command would not look there by itself.
     given = {name: value for name, value in vars(args).items() if value is not None}
     del given["run"], given["json"]
     try:

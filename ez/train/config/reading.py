@@ -1,12 +1,48 @@
 """Reading YAML files and `key=value` overrides into a dict, and writing one back."""
 
 import io
+import json
+import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
+
+from ...data.checkpoint import FILE_NAME
+from ...data.files import one_line
+
+MOST_BYTES = 2**17
+MOST_DEPTH = 32
+MOST_REPEATED = 2**17  # Characters that aliases may add. A few nested ones can stand for billions.
+
+_TOO_DEEP = f"is nested more than {MOST_DEPTH} levels deep"
+_TAG = "tag:yaml.org,2002:"
+_KINDS = ("map", "seq", "str", "int", "float", "bool", "null")  # Those that JSON can store.
+# Text in YAML 1.2. But an environment would take the text "no" for true, and "None" for a value.
+_WORDS = {
+    spelling: "bool"
+    for word in ("yes", "no", "on", "off")
+    for spelling in (word, word.title(), word.upper())
+} | {"None": "null"}
+
+
+class _RefusedError(Exception):
+    """Valid YAML that a config cannot be."""
+
+
+class _Resolver(VersionedResolver):
+    """YAML 1.2, in which 1e-4 is a number, with `_WORDS`, and with dates left as text."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and implicit[0] and value in _WORDS:
+            return Tag(suffix=_TAG + _WORDS[value])
+        tag = super().resolve(kind, value, implicit)
+        return Tag(suffix=_TAG + "str") if tag in (_TAG + "timestamp", _TAG + "value") else tag
 
 
 def stock_configs() -> dict[str, Path]:
@@ -26,7 +62,13 @@ def read_values(source: str | Path) -> dict[str, Any]:
         if name not in stock:
             raise FileNotFoundError(f"{source} is no file, nor one of: {', '.join(stock)}")
         path = stock[name]
-    values = _parse_yaml(path.read_bytes(), str(path))
+    # What a run wrote is read as it was meant: version 0.1 put no quotes around the text "no".
+    is_a_runs = path.name == "config.yaml" and path.with_name(FILE_NAME).is_file()
+    if path.stat().st_size > MOST_BYTES and not is_a_runs:
+        raise ValueError(f"{path} is larger than a config may be, {MOST_BYTES // 1024} KiB")
+    values = _parse_yaml(
+        path.read_bytes(), str(path), VersionedResolver if is_a_runs else _Resolver
+    )
     if not isinstance(values, dict):
         raise ValueError(f"{path} must hold lines of the form 'key: value'")
     return values
@@ -41,18 +83,65 @@ def with_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[
 
 def yaml_text(values: Mapping[str, Any]) -> str:
     yaml, text = YAML(), io.StringIO()
+    yaml.Resolver = _Resolver  # Quotes all text that would be read back as something else.
+    yaml.width = 2**30  # A folded line can come back with other spaces.
     yaml.dump(values, text)
     return text.getvalue()
 
 
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
+def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth: int = 0) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = resolver
     try:
-        return YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 1e-4 is a number.
-    except YAMLError as error:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Such as of an anchor defined twice, which is legal.
+            if (document := yaml.compose(text)) is None:
+                return None
+            _check_nodes(document, depth)
+            values = yaml.constructor.construct_document(document)
+        return json.loads(json.dumps(values))  # As a run stores it, with no part shared by aliases.
+    except (_RefusedError, RecursionError) as error:
+        reason = error if isinstance(error, _RefusedError) else _TOO_DEEP
+        raise ValueError(f"{origin} {reason}") from error
+    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{origin}, line {mark.line + 1}" if mark and isinstance(text, bytes) else origin
-        problem = getattr(error, "problem", error)
+        problem = getattr(error, "problem", None) or one_line(error)
         raise ValueError(f"{place} is not valid YAML: {problem}") from error
+
+
+def _check_nodes(document: Node, depth: int) -> None:
+    """Walks the document as its aliases unfold it, no further than the limits."""
+    waiting, seen, repeated = [(document, depth)], set(), 0
+    while waiting:
+        node, depth = waiting.pop()
+        if id(node) in seen:
+            repeated += 1 + len(node.value)
+        seen.add(id(node))
+        if repeated > MOST_REPEATED:
+            raise _RefusedError(f"has aliases that repeat over {MOST_REPEATED:,} characters")
+        if depth > MOST_DEPTH:
+            raise _RefusedError(_TOO_DEEP)
+        if (kind := str(node.tag).removeprefix(_TAG)) not in _KINDS:
+            line = node.start_mark.line + 1
+            raise _RefusedError(f"has a value of type {kind} in line {line}; use plain values")
+        if isinstance(node, MappingNode):
+            for key, value in node.value:
+                _make_text(key)
+                waiting.append((value, depth + 1))
+                repeated += len(key.value) if id(key) in seen else 0
+                seen.add(id(key))
+        elif not isinstance(node, ScalarNode):
+            waiting.extend((item, depth + 1) for item in node.value)
+
+
+def _make_text(key: Node) -> None:
+    """A run stores its config as JSON, from which a key such as 1 would come back as "1"."""
+    if isinstance(key, ScalarNode) and key.value in _WORDS:
+        key.tag = _TAG + "str"
+    if not isinstance(key, ScalarNode) or key.tag not in (_TAG + "str", _TAG + "merge"):
+        line = key.start_mark.line + 1
+        raise _RefusedError(f"has a key that is not text in line {line}; put it in quotes")
 
 
 def _apply(override: str, values: dict[str, Any]) -> None:
@@ -60,8 +149,10 @@ def _apply(override: str, values: dict[str, Any]) -> None:
     if not equals:
         raise ValueError(f"expected key=value, not {override!r}")
     *sections, last = key.strip().split(".")
+    if len(sections) >= MOST_DEPTH:
+        raise ValueError(f"a key may have at most {MOST_DEPTH} parts, not {len(sections) + 1}")
     for section in sections:
         values = values.setdefault(section, {})
         if not isinstance(values, dict):
             raise ValueError(f"cannot set {key}: {section} has no keys")
-    values[last] = _parse_yaml(text, override)
+    values[last] = _parse_yaml(text, override, depth=len(sections) + 1)

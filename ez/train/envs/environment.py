@@ -1,20 +1,47 @@
-"""An environment as learners see it: arrays by name in, flat actions out, its episode recorded."""
+"""An environment as learners see it: arrays by name in, flat actions out, its episode recorded.
 
-from collections.abc import Iterator, Sequence
+All that an environment gives is checked here, once, before anything acts on it.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
 
 from ...data.episodes import Episode, Observation
-from ...models.spaces import Spaces, Stream
+from ...data.memory import memory_left, require_memory
+from ...data.steps import MASK_KEY, read_flag, read_mask, read_reward
+from ...models.spaces import Spaces
+from .actions import describe_actions, native_action
+from .observations import describe_observations, named_arrays
+
+__all__ = ["Environment", "named_arrays", "observe", "open_all"]
+
+_ENOUGH_TO_MEASURE = 32  # With fewer environments, the allocator's noise hides the size of one.
+
+
+@dataclass
+class _Masking:
+    """Whether frames have a column "legal". Environments that play together must agree."""
+
+    is_on: bool | None = None  # The first reset decides.
 
 
 class Environment:
-    def __init__(self, env: gym.Env) -> None:
+    def __init__(self, env: gym.Env, name: str = "", masking: _Masking | None = None) -> None:
         self.env = env
-        self.spaces = _describe(env)
+        self._name = f"the environment {name}".strip()
+        self._masking = masking or _Masking()
+        try:
+            actions = describe_actions(env.action_space)
+            streams = describe_observations(env.observation_space)
+        except ValueError as error:
+            raise ValueError(f"{self._name}: {error}") from error
+        self.spaces = Spaces(observations=streams, **actions)
         self.frames: list[Observation] = []
         self.actions: list[Any] = []
         self.rewards: list[float] = []
@@ -25,25 +52,36 @@ class Environment:
         return self.terminated or self.truncated
 
     def reset(self, seed: int | None = None) -> None:
+        """A `seed` also goes to the other generators that environments draw from."""
+        if seed is not None:
+            _seed_global_generators(seed)
+            self.env.unwrapped.observation_space.seed(seed)
+            self.env.unwrapped.action_space.seed(seed + 1)
         self.frames, self.actions, self.rewards = [], [], []
         self.terminated = self.truncated = False
-        self._record(*self.env.reset(seed=seed))
+        try:
+            answer = self.env.reset(seed=seed)
+            if not (isinstance(answer, tuple | list) and len(answer) == 2):
+                raise ValueError("it must return the pair (observation, info)")
+            self.frames.append(self._frame(*answer, is_last=False))
+        except ValueError as error:
+            raise ValueError(f"{self._name}, at a reset: {error}") from error
 
     def step(self, action: np.ndarray) -> None:
-        space: Any = self.env.action_space
-        if isinstance(space, Discrete):
-            native = int(action + space.start)
-        else:
-            whole = space.dtype.kind != "f"
-            shaped = np.reshape(np.rint(action) if whole else action, space.shape)
-            native = np.clip(shaped.astype(space.dtype), space.low, space.high)
-        observation, reward, terminated, truncated, info = self.env.step(native)
-        if not np.isfinite(float(reward)):
-            raise ValueError(f"the environment gave a reward of {reward}")
-        self.terminated, self.truncated = bool(terminated), bool(truncated)
+        """A step that is refused leaves the episode as it was."""
+        try:
+            native = native_action(self.env.action_space, action)
+            observation, reward, terminated, truncated, info = self.env.step(native)
+            reward = read_reward(reward)
+            ends = read_flag("terminated", terminated), read_flag("truncated", truncated)
+            frame = self._frame(observation, info, is_last=any(ends))
+        except ValueError as error:
+            place = f"at step {len(self.rewards) + 1} of an episode"
+            raise ValueError(f"{self._name}, {place}: {error}") from error
+        self.terminated, self.truncated = ends
         self.actions.append(action)
-        self.rewards.append(float(reward))
-        self._record(observation, info)
+        self.rewards.append(reward)
+        self.frames.append(frame)
 
     def random_action(self, rng: np.random.Generator) -> Any:
         if not self.spaces.discrete:
@@ -63,16 +101,41 @@ class Environment:
             truncated=self.truncated or not self.terminated,
         )
 
-    def _record(self, observation: Any, info: dict[str, Any]) -> None:
+    def _frame(self, observation: Any, info: Any, is_last: bool) -> Observation:
         frame = dict(named_arrays(self.env.observation_space, observation))
-        # The first observation decides whether there is a mask. A last one may come without.
-        masked = "legal" in self.frames[0] if self.frames else "action_mask" in info
-        if masked and self.spaces.discrete:
-            mask = info.get("action_mask", np.ones(self.spaces.num_actions))
-            frame["legal"] = np.array(mask, bool)
-            if not (self.done or frame["legal"].any()):
-                raise ValueError("the environment's action_mask allows nothing, yet it goes on")
-        self.frames.append(frame)
+        if not self.spaces.discrete:
+            return frame
+        legal = read_mask(observation, info, self.spaces.num_actions)
+        if self._masking.is_on is None:
+            self._masking.is_on = legal is not None
+        if self._masking.is_on:
+            frame["legal"] = np.ones(self.spaces.num_actions, bool) if legal is None else legal
+            if not (is_last or frame["legal"].any()):
+                raise ValueError(f"its {MASK_KEY} allows nothing, yet it goes on")
+        elif not (legal is None or is_last or legal.all()):
+            raise ValueError(f"it gives an {MASK_KEY}, but gave none at its first reset; add one")
+        return frame
+
+
+@contextmanager
+def open_all(
+    make: Callable[[], gym.Env], count: int, *, seed: int, name: str
+) -> Iterator[list[Environment]]:
+    """Environments that play together. The caller gets `random` and `np.random` back as they
+    were, so that an evaluation does not change the course of training."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        _seed_global_generators(seed)
+        masking = _Masking()
+        environments = [Environment(stack.enter_context(make()), name, masking)]
+        left = memory_left()  # After the first, which also imports its modules.
+        for made in range(1, count):
+            if made == _ENOUGH_TO_MEASURE:
+                size = (left - memory_left()) / (made - 1)
+                require_memory(f"num_envs={count} of {name}", size * (count - made))
+            environments.append(Environment(stack.enter_context(make()), name, masking))
+        yield environments
 
 
 def observe(environments: Sequence[Environment], frame_stack: int) -> Observation:
@@ -87,37 +150,6 @@ def observe(environments: Sequence[Environment], frame_stack: int) -> Observatio
     }
 
 
-def named_arrays(
-    space: gym.Space, value: Any, name: str = "observation"
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Copies, since an environment may reuse its buffers. Discrete values become one-hot."""
-    if isinstance(space, Dict):
-        for key, part in space.items():
-            yield from named_arrays(part, value[key], f"{name}.{key}")
-    elif isinstance(space, Box):
-        compact = space.dtype in (np.uint8, np.bool_)
-        array = np.array(value, space.dtype if compact else np.float32, ndmin=1)
-        if not compact and not np.isfinite(array).all():
-            raise ValueError(f"the environment gave a NaN or an infinity in its {name}")
-        if array.size:
-            yield name, array
-    else:
-        yield name, np.array(gym.spaces.flatten(space, value), np.float32)
-
-
-def _describe(env: gym.Env) -> Spaces:
-    actions, observations = env.action_space, env.observation_space
-    if not isinstance(actions, Discrete | Box):
-        kind = type(actions).__name__
-        raise ValueError(f"the action space is {kind}; only Discrete and Box are supported")
-    if not observations.is_np_flattenable:
-        raise ValueError(f"observations must have a fixed shape, unlike {observations}")
-    example = named_arrays(observations, observations.sample())
-    streams = {name: Stream(array.shape, array.dtype.name) for name, array in example}
-    if isinstance(actions, Discrete):
-        return Spaces(observations=streams, num_actions=int(actions.n))
-    # A squashed policy needs bounds, so an open side lies 2 from the other, or at ±1.
-    low, high = actions.low.ravel(), actions.high.ravel()
-    low = np.where(np.isfinite(low), low, np.where(np.isfinite(high), high - 2, -1))
-    high = np.where(np.isfinite(high), high, low + 2)
-    return Spaces(observations=streams, low=tuple(low.tolist()), high=tuple(high.tolist()))
+def _seed_global_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(divmod(seed, 2**32))  # It takes 32 bits at a time.

@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ...data.steps import read_flag, read_reward
 from ...sim.registry import make_gymnasium
 from ..config import RunConfig
 
@@ -23,8 +24,8 @@ class ActionRepeat(gym.Wrapper):
         total = 0.0
         for _ in range(self.times):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
-            if terminated or truncated:
+            total += read_reward(reward)
+            if read_flag("terminated", terminated) or read_flag("truncated", truncated):
                 break
         return observation, total, terminated, truncated, info
 

@@ -7,11 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from ...data.checkpoint import FILE_NAME
 from ...data.episodes import Episode, read_episodes, write_episodes
-from ...data.files import atomic_path
+from ...data.files import LOCK_NAME, WriteError, atomic_path, locked_folder, writing
 from ..config import RunConfig, config_text
 
 
@@ -50,45 +48,71 @@ class RunFolder:
         self.checkpoint = path / FILE_NAME
         self._metrics = path / "metrics.jsonl"
         self._tensorboard: Any = None
+        self._is_locked = False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other processes out. It comes before any reading, or what was read may be old."""
+        if self._is_locked:
+            yield
+            return
+        if self.path.is_file():
+            raise FileExistsError(f"{self.path} is a file, where a run needs a folder")
+        self._is_locked = True
+        try:
+            with locked_folder(self.path):
+                yield
+        except WriteError as error:
+            command = "run the same command again"
+            if self.checkpoint.exists():
+                command = f"go on with: ez train --resume {self.path}"
+            raise WriteError(f"{error}. Once that is mended, {command}") from error
+        finally:
+            self._is_locked = False
 
     def require_unused(self) -> None:
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file; --out takes a new or empty folder")
-        if self.path.exists() and any(entry.name != ".lock" for entry in self.path.iterdir()):
-            hint = f", or go on with --resume {self.path}" if self.config.exists() else ""
+        if self._entries() and not self._never_started():
+            hint = f", or go on with --resume {self.path}" if self.checkpoint.exists() else ""
             raise FileExistsError(f"{self.path} is not empty; choose another --out{hint}")
+
+    def require_run(self) -> None:
+        if not self.config.is_file():
+            raise FileNotFoundError(f"{self.path} holds no run to resume")
+        if self._never_started():
+            raise FileNotFoundError(
+                f"the run in {self.path} stopped before its first checkpoint; "
+                f"start it again with: ez train {self.config} --out {self.path}"
+            )
 
     @contextmanager
     def claimed(self, config: RunConfig, env_steps: int, episode_files: int) -> Iterator[None]:
-        """Locks the folder, and drops what a killed run wrote after its last checkpoint."""
+        """Readies the folder for a run, and drops what a killed one wrote after its checkpoint."""
         writer = _tensorboard_writer() if config.tensorboard else None
-        (self.path / "episodes").mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise OSError(f"another process is training in {self.path}") from None
-        try:
+        with self.locked():
             if self._episode_file(episode_files + 1).exists():  # A kill leaves one at most.
                 raise ValueError(f"{self.checkpoint} is older than the episodes beside it")
             logged = read_metrics(self.path) if self._metrics.exists() else []
-            self._write(self.config, config_text(config))
-            kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
-            self._write(self._metrics, "".join(kept))
-            if (uncommitted := self._episode_file(episode_files)).exists():
-                uncommitted.replace(uncommitted.with_suffix(".uncommitted"))
-            for path in [self.path / "summary.json", *self.path.rglob(".*.partial")]:
-                path.unlink(missing_ok=True)
+            with writing(self.path):
+                (self.path / "episodes").mkdir(exist_ok=True)
+                self._write(self.config, config_text(config))
+                kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
+                self._write(self._metrics, "".join(kept))
+                if (uncommitted := self._episode_file(episode_files)).exists():
+                    uncommitted.replace(uncommitted.with_suffix(".uncommitted"))
+                for path in [self.path / "summary.json", *self.path.rglob(".*.partial")]:
+                    path.unlink(missing_ok=True)
             if writer:
                 self._tensorboard = writer(self.path / "tensorboard", purge_step=env_steps + 1)
-            yield
-        finally:
-            if self._tensorboard:
-                self._tensorboard.close()
-            lock.release()
+            try:
+                yield
+            finally:
+                if self._tensorboard:
+                    self._tensorboard.close()
 
     def log(self, row: Mapping[str, float]) -> None:
-        with self._metrics.open("a", encoding="utf-8") as file:
+        with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
         if self._tensorboard:
             for name in row.keys() - {"env_steps"}:
@@ -121,6 +145,19 @@ class RunFolder:
         axes.legend()
         with atomic_path(self.path / "curve.png") as partial:
             figure.savefig(partial, format="png")
+
+    def _never_started(self) -> bool:
+        """Whether all that is here is what a run writes before its first checkpoint."""
+        episodes = self.path / "episodes"
+        if not episodes.is_dir() or any(episodes.iterdir()):
+            return False
+        if self._metrics.exists() and self._metrics.stat().st_size:
+            return False
+        early = {episodes, self.config, self._metrics, self.path / "tensorboard"}
+        return set(self._entries()) <= early | set(self.path.glob(".*.partial"))
+
+    def _entries(self) -> list[Path]:
+        return [entry for entry in self.path.glob("*") if entry.name != LOCK_NAME]
 
     def _episode_file(self, number: int) -> Path:
         return self.path / "episodes" / f"{number:06}.parquet"
