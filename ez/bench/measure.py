@@ -40,15 +40,15 @@ class ModelMeter:
     def __init__(self, device: torch.device = CPU) -> None:
         self._device = device
         self._seconds = 0.0
-        self._calls = 0
-        self._rows = 0
+        self.calls = 0
+        self.rows = 0
 
     def watch(self, model: Model) -> Model:
         def watched(state: Any, action: torch.Tensor) -> Step:
             start = _now(self._device)
             step = model(state, action)
-            self._calls += 1
-            self._rows += action.shape[0]
+            self.calls += 1
+            self.rows += action.shape[0]
             self._seconds += _now(self._device) - start
             return step
 
@@ -65,9 +65,9 @@ class ModelMeter:
         return trial
 
     def calls_and_rows(self, run: Callable[[], Any]) -> tuple[int, int]:
-        self._calls = self._rows = 0
+        self.calls = self.rows = 0
         run()
-        return self._calls, self._rows
+        return self.calls, self.rows
 
 
 def turn(trial: Trial) -> float:

@@ -78,3 +78,12 @@ def speed_row(measured: Mapping[str, Any]) -> dict[str, Any]:
         "vs LightZero": times("lightzero"),
         "vs native": times("native"),
     }
+
+
+def with_errors(row: Mapping[str, Any]) -> dict[str, Any]:
+    """Joins each figure and its standard error, which has the same name and "_se", in one cell."""
+    joined = {name: value for name, value in row.items() if not name.endswith("_se")}
+    for name, value in joined.items():
+        if (error := row.get(f"{name}_se")) is not None:
+            joined[name] = f"{value:.3f} ± {error:.3f}"
+    return joined

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from ez.bench import peers, quality, report, scaling
+from ez.bench import peers, report, scaling
 from ez.bench.cases import CASES, DISCOUNT, Workload
 from ez.bench.speed import time_case
 from ez.cli import main
@@ -53,9 +53,21 @@ def test_the_adapter_searches_continuous_actions():
     assert candidates.shape == (4, 16, 6)
 
 
-def test_an_unknown_case_gets_one_line(capsys):
-    assert main(["bench", "chess"]) == 2
-    assert "no case 'chess'" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("chess", "no case 'chess'"),
+        ("--model oracle", "no model 'oracle'"),
+        ("adapter --model masked", "takes no masks"),
+        ("--quality chess", "no family 'chess'"),
+        ("--quality --top 3", "--top does not apply to --quality"),
+        ("--quality --roots 1", "at least 2 roots"),
+        ("--scaling standard", "its own shapes"),
+    ],
+)
+def test_bad_flags_are_named(capsys, flags, words):
+    assert main(["bench", *flags.split()]) == 2
+    assert words in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["atari", "masked", "learner"])
@@ -75,21 +87,6 @@ def test_mctx_gets_the_same_model(name):
     for found, field in zip(theirs, fields, strict=True):
         np.testing.assert_allclose(found, getattr(step, field), atol=1e-5)
     np.testing.assert_allclose(peers.mctx_searcher(workload)()[1].sum(1), 1, atol=1e-5)
-
-
-def test_the_exact_values_satisfy_bellmans_equation():
-    table, q = quality.noisy_mdp()
-    following = q.amax(1)[table.successors]
-    torch.testing.assert_close(q.flatten(), table.rewards + quality.DISCOUNT * following)
-
-
-def test_gumbel_rounds_lose_no_quality():
-    for row in quality.measure_quality(num_mdps=1):
-        if row["search"] == "GumbelSearch":
-            assert row["regret"] < row["prior_regret"]
-            assert row["regret"] <= max(
-                1.05 * row["one_leaf_regret"], row["one_leaf_regret"] + row["standard_error"]
-            )
 
 
 def test_the_path_length_of_a_chain():

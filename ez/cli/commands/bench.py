@@ -3,7 +3,8 @@
 ez bench                                          every standard case
 ez bench standard go                              some of them
 ez bench --roots 512 --actions 6 --model mlp      your own shape
-ez bench --quality                                the regret of the chosen actions
+ez bench --quality                                regrets and errors, where the answers are known
+ez bench --quality wide --simulations 50          the same for one family and one budget
 ez bench --scaling                                threads, more roots, more simulations
 """
 
@@ -13,7 +14,18 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+Tables = dict[str, list[dict[str, Any]]]
+
 _SHAPE_FLAGS = ("model", "roots", "actions", "simulations", "top", "leaves_per_call")
+# The tables that are printed under a title. --json also has each problem's own figures.
+_TITLES = {
+    "families": "Means over a family's problems, in units of the spread of Q",
+    "ratios_by_family": "Ratios to default Gumbel, by family",
+    "ratios_by_errors": "Ratios to default Gumbel, by the model's errors",
+    "ratios": "Ratios to default Gumbel",
+    "peers": "Beside mctx, on fewer roots",
+    "quality": "Several leaves a call against one, on the first family",
+}
 
 
 def _positive(text: str) -> int:
@@ -23,11 +35,11 @@ def _positive(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
-    shape = parser.add_argument_group('your own shape, as changes to a CASE or to "standard"')
-    shape.add_argument(
-        "--model", choices=["table", "masked", "mlp", "continuous", "conv", "resnet", "control"]
+    parser.add_argument(
+        "cases", nargs="*", metavar="CASE", help="or with --quality, a family (default: all)"
     )
+    shape = parser.add_argument_group('your own shape, as changes to a CASE or to "standard"')
+    shape.add_argument("--model", help="table, masked, mlp, continuous, conv, resnet or control")
     shape.add_argument("--roots", type=_positive, metavar="N")
     shape.add_argument("--actions", type=_positive, metavar="N", help="or action dimensions")
     shape.add_argument("--simulations", type=_positive, metavar="N")
@@ -37,35 +49,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead.add_argument("--quality", action="store_true", help="measure regret, not speed")
     instead.add_argument("--scaling", action="store_true", help="measure how the time grows")
     parser.add_argument("--rounds", type=_positive, default=7, metavar="N", help="turns each (7)")
-    parser.add_argument("--no-peers", action="store_true", help="time only ez")
+    parser.add_argument("--no-peers", action="store_true", help="measure only ez")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
 
 def run(args: argparse.Namespace) -> None:
-    from ez.bench import quality, report, scaling
+    from ez.bench import report
 
     changes = {name: getattr(args, name) for name in _SHAPE_FLAGS if getattr(args, name)}
-    if (args.quality or args.scaling) and (args.cases or changes):
-        raise ValueError("--quality and --scaling have their own shapes, and take no others")
-    if args.quality:
-        sections = {"quality": quality.measure_quality()}
-    elif args.scaling:
-        sections = scaling.measure_scaling(args.rounds)
-    else:
-        sections = {"cases": _time_cases(args, changes)}
-
+    measure = _quality if args.quality else _scaling if args.scaling else _cases
+    tables = measure(args, changes)
     if args.json:
-        print(json.dumps({"machine": report.machine(), **sections}))
+        print(json.dumps({"machine": report.machine(), **tables}))
         return
-    for name, rows in sections.items():
-        print(report.table(map(report.speed_row, rows) if name == "cases" else rows), end="\n\n")
+
+    tables.pop("problems", None)
+    for name, rows in tables.items():
+        if name in _TITLES:
+            print(_TITLES[name], end="\n\n")
+        shown = map(report.speed_row if name == "cases" else report.with_errors, rows)
+        print(report.table(shown), end="\n\n")
     print(report.machine_line())
 
 
-def _time_cases(args: argparse.Namespace, changes: dict[str, Any]) -> list[dict[str, Any]]:
-    from ez.bench.cases import CASES
+def _refuse(changes: dict[str, Any], mode: str, *allowed: str) -> None:
+    for name in changes:
+        if name not in allowed:
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to {mode}")
+
+
+def _quality(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
+    from ez.bench import quality
+
+    _refuse(changes, "--quality", "roots", "simulations")
+    budgets = [args.simulations] if args.simulations else quality.scores.BUDGETS
+    roots = args.roots or quality.NUM_ROOTS
+    return quality.measure_quality(args.cases, budgets, roots, peers=not args.no_peers)
+
+
+def _scaling(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
+    from ez.bench.scaling import measure_scaling
+
+    if args.cases or changes:
+        raise ValueError("--scaling has its own shapes, and takes no others")
+    return measure_scaling(args.rounds)
+
+
+def _cases(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
+    from ez.bench.cases import CASES, MODELS
     from ez.bench.speed import time_case
 
+    if args.model not in (None, *MODELS):
+        raise ValueError(f"There is no model {args.model!r}. The models are {', '.join(MODELS)}.")
     names = args.cases or (["standard"] if changes else list(CASES))
     for name in names:
         if name not in CASES:
@@ -77,4 +112,4 @@ def _time_cases(args: argparse.Namespace, changes: dict[str, Any]) -> list[dict[
     for case in cases:
         print(f"Timing {case.name}: {case.shape}", file=sys.stderr)
         rows.append(time_case(case, args.rounds, peers=not args.no_peers))
-    return rows
+    return {"cases": rows}
