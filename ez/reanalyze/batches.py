@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
-from ..data.episodes import Episode, Observation
+from ..data.episodes import BadEpisodesError, Episode, Observation, stacked_steps
 
 # Odd, so that all 64 bits of an episode's id count; and 2⁶⁴ over the golden ratio, so that the
 # ranges of root ids of different episodes lie far apart.
@@ -24,7 +25,22 @@ class Batch:
     episode: np.ndarray  # int64 [R]
     step: np.ndarray  # int32 [R]
     is_root: np.ndarray  # bool [R]
-    observation: Observation  # [B, frame_stack, ...]
+    frames: Observation  # [F, ...]: each once, however many stacks it is in.
+    stacks: np.ndarray  # int64 [B, frame_stack], into `frames`
+
+    def observation(self, device: torch.device) -> dict[str, torch.Tensor]:
+        """[B, frame_stack, ...]. Stacked on the device, so that a frame travels only once.
+
+        They are torch's own buffers, which it aligns: a kernel's last bits can depend on that.
+        """
+        rows = torch.from_numpy(self.stacks.reshape(-1)).to(device)
+        return {
+            name: torch.from_numpy(frames)
+            .to(device)
+            .index_select(0, rows)
+            .unflatten(0, self.stacks.shape)
+            for name, frames in self.frames.items()
+        }
 
     def root_ids(self) -> np.ndarray:
         """int64 [B]"""
@@ -39,7 +55,8 @@ class _Span(NamedTuple):
     start: int
     num_roots: int
     num_rows: int
-    observation: Observation
+    frames: Observation  # Those of the roots, and the earlier ones in their stacks.
+    stacks: np.ndarray
 
 
 def cut_batches(episodes: Iterable[Episode], batch_size: int, frame_stack: int) -> Iterator[Batch]:
@@ -55,9 +72,11 @@ def cut_batches(episodes: Iterable[Episode], batch_size: int, frame_stack: int) 
                 yield _joined(spans)
                 spans, room = [], batch_size
             stop = min(end_of_roots, start + room)
-            observation = episode.stacked(np.arange(start, stop), frame_stack)
+            oldest = max(0, start + 1 - frame_stack)
+            frames = {name: values[oldest:stop] for name, values in episode.observations.items()}
+            stacks = stacked_steps(np.arange(start, stop), frame_stack) - oldest
             following = num_rows if stop == end_of_roots else stop
-            spans.append(_Span(episode.id, start, stop - start, following - start, observation))
+            spans.append(_Span(episode.id, start, stop - start, following - start, frames, stacks))
             room -= stop - start
             start = following
     if spans:
@@ -65,21 +84,24 @@ def cut_batches(episodes: Iterable[Episode], batch_size: int, frame_stack: int) 
 
 
 def _joined(spans: list[_Span]) -> Batch:
-    episodes, starts, num_roots, num_rows, observations = zip(*spans, strict=True)
+    episodes, starts, num_roots, num_rows, observations, stacks = zip(*spans, strict=True)
     for episode, observation in zip(episodes, observations, strict=True):
         for name, frames in observation.items():
-            if frames.shape[2:] != observations[0][name].shape[2:]:
-                raise ValueError(
+            if frames.shape[1:] != observations[0][name].shape[1:]:
+                raise BadEpisodesError(
                     f"column '{name}' has one shape in episode {episodes[0]} "
                     f"and another in episode {episode}"
                 )
     span_of_row = np.repeat(np.arange(len(spans)), num_rows)
     offsets = np.concatenate([np.arange(count) for count in num_rows])
+    num_frames = [len(next(iter(observation.values()))) for observation in observations]
+    first_frames = np.cumsum(num_frames) - num_frames
     return Batch(
         episode=np.array(episodes, np.int64)[span_of_row],
         step=(np.array(starts)[span_of_row] + offsets).astype(np.int32),
         is_root=offsets < np.array(num_roots)[span_of_row],
-        observation={
+        stacks=np.concatenate(stacks) + np.repeat(first_frames, num_roots)[:, None],
+        frames={
             name: np.concatenate([observation[name] for observation in observations])
             for name in observations[0]
         },

@@ -7,10 +7,9 @@ as when its node is gone. Here a file goes only to an actor that has answered.
 import logging
 import os
 import socket
-from collections import Counter, deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 try:
@@ -18,21 +17,23 @@ try:
 except ImportError as error:
     raise ImportError("running on Ray needs: pip install 'ez-mcts[ray]'") from error
 
-from .worker import Job, Outcome, Worker, load_planner
+from . import dispatch
+from .dispatch import Dispatch, Verdict
+from .worker import Job, Outcome, Worker, load_planner, reason_of
 
-_ATTEMPTS = 3  # After so many deaths, the file or the model is taken to be their cause.
 _CONNECT_SECONDS = 20
 _LOG = logging.getLogger(__name__)
 
 
 class _Actor:
-    def load(self, job: Job) -> str | None:
-        """Gives the reason for a failure, which Ray would bury in a traceback."""
+    def load(self, job: Job) -> tuple[str, str | None]:
+        """Gives its node, and the reason for a failure, which Ray would bury in a traceback."""
+        node = ray.get_runtime_context().get_node_id()
         try:
             self.worker = Worker(job, load_planner(job))
-        except (ValueError, ImportError) as error:
-            return str(error)
-        return None
+        except Exception as error:
+            return node, reason_of(error)
+        return node, None
 
     def reanalyze(self, name: str) -> Outcome:
         return replace(self.worker.reanalyze(name), cause=None)  # Not every error pickles.
@@ -42,22 +43,23 @@ def reanalyze_on_ray(
     job: Job, names: Sequence[str], address: str, workers: int | None, gpus_per_worker: float
 ) -> Generator[Outcome, None, None]:
     """Yields an outcome for each file, as they finish."""
-    with _connected(address, workers and min(workers, len(names)) * job.threads):
-        capacity = _capacity(job.threads, gpus_per_worker)
-        if capacity == 0:
-            lack = f"no Ray node has room for {job.threads} CPUs and {gpus_per_worker:g} GPUs"
+    threads = job.conditions.threads
+    with connected(address, workers and min(workers, len(names)) * threads):
+        room = capacity(threads, gpus_per_worker)
+        if room == 0:
+            lack = f"no Ray node has room for {threads} CPUs and {gpus_per_worker:g} GPUs"
             if address == "local" or workers is None:
                 raise ValueError(lack)
             _LOG.warning("%s; waiting for the cluster to grow", lack)
-        pool = _Pool(job, gpus_per_worker)
+        pool = _Pool(job, names, min(workers or room, len(names)), gpus_per_worker)
         try:
-            yield from pool.run(names, min(workers or capacity, len(names)))
+            yield from pool.run()
         finally:
             pool.close()
 
 
 @contextmanager
-def _connected(address: str, local_cpus: int | None) -> Iterator[None]:
+def connected(address: str, local_cpus: int | None) -> Iterator[None]:
     if ray.is_initialized():
         if address != "auto":
             raise ValueError(f"Ray is already connected; to use it pass 'auto', not {address!r}")
@@ -90,7 +92,7 @@ def _require_listener(address: str) -> None:
         raise ConnectionError(f"no Ray cluster answers at {address}: {error}") from error
 
 
-def _capacity(cpus: int, gpus: float) -> int:
+def capacity(cpus: int, gpus: float) -> int:
     """How many workers the cluster's nodes hold."""
     needs = {"CPU": cpus, "GPU": gpus} if gpus else {"CPU": cpus}
     return sum(
@@ -100,56 +102,103 @@ def _capacity(cpus: int, gpus: float) -> int:
     )
 
 
-class _Pool:
-    def __init__(self, job: Job, gpus_per_worker: float) -> None:
-        self._episodes = job.episodes
-        self._job = ray.put(job)
-        self._actor_class = ray.remote(num_cpus=job.threads, num_gpus=gpus_per_worker)(_Actor)
-        self._idle: list[Any] = []
-        # For each open call, its actor and its file, or None while the actor loads the model.
-        self._calls: dict[Any, tuple[Any, str | None]] = {}
+@dataclass(eq=False)
+class _Member:
+    actor: Any
+    call: Any  # None while it is idle.
+    node: str = ""  # Known once it has loaded the model.
+    name: str = ""  # Of its latest file.
 
-    def run(self, names: Sequence[str], size: int) -> Iterator[Outcome]:
-        waiting = deque(names)
-        deaths: Counter[str | None] = Counter()
-        for _ in range(size):
-            self._start_actor()
-        while waiting or any(name for _, name in self._calls.values()):
-            (call,), _ = ray.wait(list(self._calls))
-            actor, name = self._calls.pop(call)
-            try:
-                answer = ray.get(call)
-            except ray.exceptions.RayError as error:
-                ray.kill(actor)
-                deaths[name] += 1
-                if name is None:
-                    if deaths[name] >= _ATTEMPTS * size:
-                        raise OSError(f"Ray's workers die as they start: {error}") from error
-                elif deaths[name] < _ATTEMPTS:
-                    waiting.appendleft(name)
-                else:
-                    yield self._given_up(name, error)
-                self._start_actor()
-            else:
-                self._idle.append(actor)
-                if name is not None:
-                    yield answer
-                elif answer is not None:
-                    raise ValueError(f"on a Ray worker: {answer}")
-                else:
-                    deaths[None] = 0
-            while waiting and self._idle:
-                actor, name = self._idle.pop(), waiting.popleft()
-                self._calls[actor.reanalyze.remote(name)] = actor, name
+
+class _Pool:
+    def __init__(self, job: Job, names: Sequence[str], size: int, gpus_per_worker: float) -> None:
+        self._job, self._shared_job, self._size = job, ray.put(job), size
+        resources: dict[str, Any] = {
+            "num_cpus": job.conditions.threads,
+            "num_gpus": gpus_per_worker,
+        }
+        self._actor_class = ray.remote(**resources)(_Actor)
+        self._dispatch = Dispatch(names)
+        self._members: list[_Member] = []
+        self._deaths_at_start = 0  # In a row.
+
+    def run(self) -> Iterator[Outcome]:
+        for _ in range(self._size):
+            self._start()
+        while not self._dispatch.is_finished:
+            busy = {member.call: member for member in self._members if member.call is not None}
+            (call,), _ = ray.wait(list(busy))
+            if not busy[call].node:
+                self._admit(busy[call])
+            elif outcome := self._receive(busy[call]):
+                yield outcome
+            self._hand_out()
 
     def close(self) -> None:
-        for actor in [*self._idle, *(actor for actor, _ in self._calls.values())]:
-            ray.kill(actor)
+        for member in self._members:
+            ray.kill(member.actor)
 
-    def _start_actor(self) -> None:
+    def _start(self) -> None:
         actor: Any = self._actor_class.remote()
-        self._calls[actor.load.remote(self._job)] = actor, None
+        self._members.append(_Member(actor, actor.load.remote(self._shared_job)))
 
-    def _given_up(self, name: str, error: Exception) -> Outcome:
-        failure = f"cannot reanalyze {self._episodes / name}: {_ATTEMPTS} workers died on it"
-        return Outcome(name=name, failure=failure, cause=error)
+    def _dismiss(self, member: _Member, replace: bool) -> None:
+        ray.kill(member.actor)
+        self._members.remove(member)
+        if replace and not self._dispatch.is_finished:
+            self._start()
+
+    def _nodes(self) -> set[str]:
+        return {member.node for member in self._members if member.node}
+
+    def _hand_out(self) -> None:
+        nodes = self._nodes()
+        for member in self._members:
+            if member.call is None and (name := self._dispatch.take(member.node, nodes)):
+                member.name, member.call = name, member.actor.reanalyze.remote(name)
+
+    def _admit(self, member: _Member) -> None:
+        """A worker that cannot load the model leaves the work to the others, if there are any."""
+        fault: Exception
+        try:
+            node, reason = ray.get(member.call)
+        except ray.exceptions.RayError as error:
+            self._deaths_at_start += 1
+            self._dismiss(member, self._deaths_at_start <= (dispatch.ATTEMPTS - 1) * self._size)
+            fault = OSError(f"Ray's workers die as they start: {error}")
+        else:
+            if reason is None:
+                member.node, member.call, self._deaths_at_start = node, None, 0
+                return
+            self._dismiss(member, replace=False)
+            fault = ValueError(f"on a Ray worker: {reason}")
+        if not self._members:
+            raise fault
+
+    def _receive(self, member: _Member) -> Outcome | None:
+        """The outcome of the member's file, unless that will be tried again."""
+        call, member.call, has_died = member.call, None, False
+        try:
+            outcome = self._verified(ray.get(call))
+        except ray.exceptions.RayError as error:
+            source, has_died = self._job.episodes / member.name, True
+            failure = f"cannot reanalyze {source}: {dispatch.ATTEMPTS} workers died on it"
+            outcome = Outcome(name=member.name, failure=failure, cause=error)
+        if outcome.failure is None or outcome.is_malformed:
+            self._dispatch.settled(member.name, member.node, written=outcome.failure is None)
+            return outcome
+
+        again = self._dispatch.failed(member.name, member.node)
+        verdict = self._dispatch.verdict(member.node, self._nodes())
+        if verdict is Verdict.RETIRE:
+            _LOG.warning("a worker keeps failing, and is retired (%s)", outcome.failure)
+        if has_died or verdict is not Verdict.KEEP:
+            self._dismiss(member, replace=verdict is not Verdict.RETIRE)
+        return None if again else outcome
+
+    def _verified(self, outcome: Outcome) -> Outcome:
+        target = self._job.out / outcome.name
+        if outcome.failure is None and not target.is_file():
+            failure = f"a worker wrote {target} where this process cannot see it"
+            return Outcome(name=outcome.name, failure=failure)
+        return outcome

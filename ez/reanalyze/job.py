@@ -14,13 +14,16 @@ import torch
 from tqdm import tqdm
 
 from ..data.checkpoint import FILE_NAME
-from ..mcts.validation import integer, number, optional_integer
+from ..data.memory import require_memory
+from ..mcts.validation import number, optional_integer
 from .locations import Location
 from .planner import Factory, factory_name
-from .target_files import fingerprint, read_origin
+from .searching import Conditions
+from .target_files import fingerprint, source_of
 from .worker import Job, Outcome, Worker, load_planner
 
 _FOOTERS_AT_ONCE = 8  # An object store takes tens of milliseconds for each.
+_COPIES_OF_WEIGHTS = 2  # At the least: the file's bytes, and the network.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,9 @@ def run(
     workers: int | None = None,
     gpus_per_worker: float = 0,
     progress: bool = True,
+    precision: str = "float32",
+    tree_device: str | None = None,
+    cuda_graph: bool | None = None,
 ) -> Summary:
     """Searches every position in `episodes`, and writes a target file to `out` for each file.
 
@@ -78,6 +84,8 @@ def run(
         ray: "local", a cluster's address, or "auto". None runs in this process.
         workers: Ray actors. The default is as many as the cluster holds.
         progress: Shows a bar on stderr.
+        precision: "bfloat16" or "float16" runs the model under autocast.
+        tree_device, cuda_graph: In place of the search's own.
 
     Raises:
         IncompleteError: At the end, if some files could not be done.
@@ -91,39 +99,53 @@ def run(
         raise ValueError(f"gpus_per_worker must be whole if above 1, not {gpus_per_worker}")
     if model is not None:
         factory_name(model)
+    conditions = Conditions.checked(
+        seed=seed,
+        batch_size=batch_size,
+        threads=threads,
+        device=device or ("cuda" if gpus_per_worker else "cpu"),
+        precision=precision,
+    )
+    if conditions.device.type == "cuda" and ray is not None and not gpus_per_worker:
+        raise ValueError(f"on Ray, device {conditions.device} needs gpus_per_worker")
+    if conditions.device.type != "cuda" and (tree_device == "cuda" or cuda_graph):
+        raise ValueError("tree_device cuda and cuda_graph need the model there too: device cuda")
     source = _find_checkpoint(Location.parse(checkpoint))
-    with source.open() as file:
-        job = Job(
-            checkpoint=source,
-            weights=file.read(),
-            model=model,
-            episodes=Location.parse(episodes),
-            out=Location.parse(out),
-            seed=integer("seed", seed, -(2**63), 2**64 - 1),
-            num_simulations=optional_integer("num_simulations", num_simulations, 0),
-            batch_size=integer("batch_size", batch_size, 1),
-            threads=integer("threads", threads, 1),
-            device=_choose_device(device, ray is not None, gpus_per_worker),
-        )
+    job = Job(
+        checkpoint=source,
+        weights=_read_weights(source),
+        model=model,
+        search_settings={
+            "num_simulations": optional_integer("num_simulations", num_simulations, 0),
+            "tree_device": tree_device,
+            "cuda_graph": cuda_graph,
+        },
+        conditions=conditions,
+        episodes=Location.parse(episodes),
+        out=Location.parse(out),
+    )
     names = _episode_files(job.episodes)
+    if job.out.is_file():
+        raise NotADirectoryError(f"{job.out} is a file, not a folder for targets")
     # Loaded here for Ray too, so that a mistake shows before a cluster starts.
-    planner = load_planner(job if ray is None else replace(job, device=torch.device("cpu")))
-    pending = _pending_files(job, names, job.settings(planner))
+    on_the_cpu = replace(job, conditions=replace(conditions, device=torch.device("cpu")))
+    planner = load_planner(job if ray is None else on_the_cpu)
 
     outcomes: list[Outcome] = []
-    if pending:
-        if ray is not None:
-            from .cluster import reanalyze_on_ray  # Ray is an extra.
-        job.out.system.create_dir(job.out.path)
-        with _Progress(pending, progress) as bar:
-            if ray is None:
-                worker = Worker(job, planner)
-                results = (worker.reanalyze(name, bar.update) for name in pending)
-            else:
-                largest_first = sorted(pending, key=lambda name: -pending[name])
-                results = reanalyze_on_ray(job, largest_first, ray, workers, gpus_per_worker)
-            outcomes = _collect(results, job.out, bar)
-    job.out.remove_leftovers()
+    with job.out.locked():
+        if pending := _pending_files(job, names, job.settings(planner)):
+            if ray is not None:
+                from .cluster import reanalyze_on_ray  # Ray is an extra.
+            job.out.system.create_dir(job.out.path)
+            with _Progress(pending, progress) as bar:
+                if ray is None:
+                    worker = Worker(job, planner)
+                    results = (worker.reanalyze(name, bar.update) for name in pending)
+                else:
+                    largest_first = sorted(pending, key=lambda name: -pending[name])
+                    results = reanalyze_on_ray(job, largest_first, ray, workers, gpus_per_worker)
+                outcomes = _collect(results, bar)
+        job.out.remove_leftovers()
 
     summary = Summary(
         written=sum(outcome.failure is None for outcome in outcomes),
@@ -147,16 +169,10 @@ def _find_checkpoint(location: Location) -> Location:
     return location
 
 
-def _choose_device(name: str | torch.device | None, on_ray: bool, gpus: float) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if gpus else "cpu"))
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be cpu, cuda or cuda:N, not {name}")
-    if on_ray and device.type == "cuda" and not gpus:
-        raise ValueError(f"on Ray, device {device} needs gpus_per_worker")
-    return device
+def _read_weights(checkpoint: Location) -> bytes:
+    with checkpoint.open() as file:
+        require_memory(f"checkpoint {checkpoint}", _COPIES_OF_WEIGHTS * file.size())
+        return file.read()
 
 
 def _episode_files(folder: Location) -> list[str]:
@@ -173,11 +189,9 @@ def _episode_files(folder: Location) -> list[str]:
 
 def _pending_files(job: Job, names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, int]:
     """The rows, by name, of each episode file that has no targets or cannot be read."""
-    if job.out.is_file():
-        raise NotADirectoryError(f"{job.out} is a file, not a folder for targets")
     existing = job.out.parquet_names()
     with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
-        sources = pool.map(lambda name: _source_of(job.out / name, settings), existing)
+        sources = pool.map(lambda name: source_of(job.out / name, settings), existing)
         made_from = dict(zip(existing, sources, strict=True))
         footers = list(pool.map(lambda name: _read_footer(job.episodes / name), names))
 
@@ -192,20 +206,6 @@ def _pending_files(job: Job, names: Sequence[str], settings: Mapping[str, Any]) 
                 "choose another output folder, or remove the target file to have it made again"
             )
     return pending
-
-
-def _source_of(targets: Location, settings: Mapping[str, Any]) -> str:
-    """Refuses any file that this job would not have written, so that none is lost or mixed in."""
-    try:
-        origin = read_origin(targets)
-    except ValueError as error:
-        # No advice to remove it: it may be an episode file, or anything else of the user's.
-        raise ValueError(f"{error} (choose another output folder, or move it away)") from error
-    for key, wanted in settings.items():
-        if (found := origin.settings.get(key)) != wanted:
-            other = "another checkpoint" if key == "checkpoint" else f"{key} {found}, not {wanted}"
-            raise ValueError(f"{targets} was made with {other}; choose another output folder")
-    return origin.source
 
 
 def _read_footer(episodes: Location) -> tuple[str | None, int]:
@@ -233,17 +233,11 @@ class _Progress(tqdm):
         self.update(self._settled - self.n)
 
 
-def _collect(
-    results: Generator[Outcome, None, None], out: Location, bar: _Progress
-) -> list[Outcome]:
+def _collect(results: Generator[Outcome, None, None], bar: _Progress) -> list[Outcome]:
     outcomes: list[Outcome] = []
     has_cause = False
     with closing(results):
         for outcome in results:
-            target = out / outcome.name
-            if outcome.failure is None and not target.is_file():
-                failure = f"a worker wrote {target} where this process cannot see it"
-                outcome = Outcome(name=outcome.name, failure=failure)
             # A traceback keeps its batch alive, so only the first is kept.
             outcomes.append(replace(outcome, cause=None) if has_cause else outcome)
             has_cause |= outcome.cause is not None

@@ -1,15 +1,19 @@
 """Files and folders on any of pyarrow's file systems."""
 
+import errno
 import os
 import posixpath
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow as pa
 from pyarrow import fs
+
+from ..data.files import flush_to_disk, locked_folder, writing
 
 # pyarrow's dataset reader ignores names that start with a dot.
 _PARTIAL_NAME = re.compile(r"\.(.+)\.[0-9a-f]{32}\.partial")
@@ -59,15 +63,21 @@ class Location:
         hidden = f".{self.name}.{uuid.uuid4().hex}.partial"
         partial = Location(self.system, posixpath.dirname(self.path)) / hidden
         try:
-            with self.system.open_output_stream(partial.path, compression=None) as stream:
-                yield stream
-            if isinstance(self.system, fs.LocalFileSystem):
-                with open(partial.path, "rb+") as file:
-                    os.fsync(file.fileno())
-            self.system.move(partial.path, self.path)
+            with writing(self):
+                with self.system.open_output_stream(partial.path, compression=None) as stream:
+                    yield stream
+                if self._is_local:
+                    flush_to_disk(partial.path)
+                self._replace_by(partial)
         except BaseException:
             partial._discard()
             raise
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other jobs out of this folder. An object store has no locks to do that with."""
+        with locked_folder(Path(self.path)) if self._is_local else nullcontext():
+            yield
 
     def remove_leftovers(self) -> None:
         """Deletes what killed writers left in this folder, of files that have been made since."""
@@ -75,6 +85,20 @@ class Location:
         for name in names:
             if (partial := _PARTIAL_NAME.fullmatch(name)) and partial[1] in names:
                 (self / name)._discard()
+
+    @property
+    def _is_local(self) -> bool:
+        return isinstance(self.system, fs.LocalFileSystem)
+
+    def _replace_by(self, other: "Location") -> None:
+        try:
+            self.system.move(other.path, self.path)
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (errno.ENOSYS, errno.ENOTSUP):
+                raise
+            # A store that cannot rename, or a mount of one. Its objects appear whole.
+            self.system.copy_file(other.path, self.path)
+            other._discard()
 
     def _discard(self) -> None:
         with suppress(OSError):

@@ -2,15 +2,15 @@
 
 import math
 import pkgutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..data.checkpoint import load_checkpoint
+from ..data.checkpoint import load_checkpoint, understanding
 from ..mcts.records import Model, Root, Stochastic
 from ..mcts.searches import Search
 from ..mcts.validation import optional_integer
@@ -42,6 +42,12 @@ class Planner:
 Factory = Callable[[Path, torch.device], Planner]
 
 
+def with_search_settings(planner: Planner, settings: Mapping[str, Any]) -> Planner:
+    """A setting that is None stays the search's own."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return replace(planner, search=replace(planner.search, **given)) if given else planner
+
+
 def factory_name(model: str | Factory) -> str:
     """The name under which target files record the factory."""
     if isinstance(model, str):
@@ -71,7 +77,8 @@ def find_factory(model: str | Factory | None) -> Factory:
 
 
 def _reference_planner(checkpoint: Path, device: torch.device) -> Planner:
-    agent = Agent.from_checkpoint(load_checkpoint(checkpoint), device)
+    with understanding(checkpoint):
+        agent = Agent.from_checkpoint(load_checkpoint(checkpoint), device)
     return Planner(
         root=lambda observation: agent.root(_conformed(observation, agent.spaces)),
         model=agent.model,

@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..data.files import check_version
+from ..data.files import check_version, one_line
 from ..mcts.samplers import GaussianSampler
 from ..mcts.searches import Search
 from .batches import Batch
@@ -20,7 +20,9 @@ from .locations import Location
 FORMAT_VERSION = 1
 _VERSION_KEY = b"ez.targets"
 _FINGERPRINT_BYTES = 2**16
-_SETTINGS_OF_SPEED_ONLY = ("threads", "tree_device", "cuda_graph")
+_SETTINGS_OF_SPEED_ONLY = ("threads", "cuda_graph", "speculate", "batch_sizes")
+# Recorded only where they differ from this, which is how version 0.1 made its folders.
+_LATER_SETTINGS = {"precision": "float32", "tree_device": "cpu"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +46,8 @@ def describe_search(search: Any) -> dict[str, Any]:
     described: dict[str, Any] = {"kind": type(search).__name__}
     for field in fields(search):
         value = getattr(search, field.name)
-        if field.name not in _SETTINGS_OF_SPEED_ONLY and value != field.default:
+        is_recorded = field.name not in (*_SETTINGS_OF_SPEED_ONLY, *_LATER_SETTINGS)
+        if is_recorded and value != field.default:
             described[field.name] = describe_search(value) if field.name == "sampler" else value
     return json.loads(json.dumps(described))  # As it will be read back, with lists for tuples.
 
@@ -56,42 +59,70 @@ def read_origin(location: Location) -> Origin:
         if not {_VERSION_KEY, b"settings", b"source"} <= metadata.keys():
             raise ValueError("ez reanalyze did not write it")
         check_version(metadata[_VERSION_KEY].decode(), FORMAT_VERSION)
-        return Origin(
-            settings=json.loads(metadata[b"settings"]), source=metadata[b"source"].decode()
-        )
+        if not isinstance(settings := json.loads(metadata[b"settings"]), dict):
+            raise ValueError("its settings are damaged")
+        return Origin(settings=_LATER_SETTINGS | settings, source=metadata[b"source"].decode())
     except (ValueError, OSError, pa.ArrowException) as error:
-        raise ValueError(f"cannot read targets from {location}: {error}") from error
+        raise ValueError(f"cannot read targets from {location}: {one_line(error)}") from error
 
 
-@contextmanager
-def target_writer(
-    location: Location, origin: Origin, search: Search
-) -> Iterator[Callable[[Batch, Mapping[str, np.ndarray]], None]]:
-    """Yields `write(batch, targets)`, for arrays [B, ...] by column name."""
-    schema = _schema(origin, search)
-    with (
-        location.create_atomically() as stream,
+def source_of(targets: Location, settings: Mapping[str, Any]) -> str:
+    """Refuses any file that this job would not have written, so that none is lost or mixed in."""
+    try:
+        origin = read_origin(targets)
+    except ValueError as error:
+        # No advice to remove it: it may be an episode file, or anything else of the user's.
+        raise ValueError(f"{error} (choose another output folder, or move it away)") from error
+    for key, wanted in settings.items():
+        if (found := origin.settings.get(key)) != wanted:
+            other = "another checkpoint" if key == "checkpoint" else f"{key} {found}, not {wanted}"
+            raise ValueError(f"{targets} was made with {other}; choose another output folder")
+    return origin.source
+
+
+def write_targets(
+    location: Location, origin: Origin, search: Search, rows: Iterable[pa.RecordBatch]
+) -> None:
+    settings = {
+        key: value
+        for key, value in origin.settings.items()
+        if key not in _LATER_SETTINGS or value != _LATER_SETTINGS[key]
+    }
+    metadata = {
+        _VERSION_KEY: str(FORMAT_VERSION),
+        b"settings": json.dumps(settings),
+        b"source": origin.source,
+    }
+    rows = iter(rows)
+    first = list(islice(rows, 1))  # Only a result tells the type of a model's own candidates.
+    schema = first[0].schema if first else target_schema(search)
+    with location.create_atomically() as stream:
         # A dictionary or statistics of floats would cost time and gain nothing.
-        pq.ParquetWriter(
+        with pq.ParquetWriter(
             stream,
-            schema,
+            schema.with_metadata(metadata),
             compression="zstd",
             use_dictionary=False,
             write_statistics=["episode"],
             write_page_checksum=True,
-        ) as writer,
-    ):
-
-        def write(batch: Batch, targets: Mapping[str, np.ndarray]) -> None:
-            columns = [pa.array(batch.episode), pa.array(batch.step)]
-            for field in list(schema)[len(columns) :]:
-                columns.append(_column(targets.get(field.name), batch.is_root, field.type))
-            writer.write_batch(pa.record_batch(columns, schema=schema))
-
-        yield write
+        ) as writer:
+            for batch in chain(first, rows):
+                writer.write_batch(batch)
+        # An object store has no lock, so another job may have been here since this one looked.
+        if location.is_file() and source_of(location, origin.settings) != origin.source:
+            raise ValueError(f"another job has made {location} from another episode file")
 
 
-def _schema(origin: Origin, search: Search) -> pa.Schema:
+def target_rows(batch: Batch, targets: Mapping[str, np.ndarray], search: Search) -> pa.RecordBatch:
+    """`targets` has arrays [B, ...] by column name, or nothing if the batch has no root."""
+    schema = target_schema(search, targets.get("candidates"))
+    columns = [pa.array(batch.episode), pa.array(batch.step)]
+    for field in list(schema)[len(columns) :]:
+        columns.append(_column(targets.get(field.name), batch.is_root, field.type))
+    return pa.record_batch(columns, schema=schema)
+
+
+def target_schema(search: Search, candidates: np.ndarray | None = None) -> pa.Schema:
     floats = pa.list_(pa.float32())
     columns = {
         "episode": pa.int64(),
@@ -101,15 +132,14 @@ def _schema(origin: Origin, search: Search) -> pa.Schema:
         "q_values": floats,
         "network_value": pa.float32(),
     }
-    if search.sampler is not None:
+    if candidates is not None:
+        columns["candidates"] = pa.from_numpy_dtype(candidates.dtype)
+        for _ in candidates.shape[1:]:
+            columns["candidates"] = pa.list_(columns["candidates"])
+    elif search.sampler is not None:
         is_continuous = isinstance(search.sampler, GaussianSampler)
         columns["candidates"] = pa.list_(floats if is_continuous else pa.int64())
-    metadata = {
-        _VERSION_KEY: str(FORMAT_VERSION),
-        b"settings": json.dumps(origin.settings),
-        b"source": origin.source,
-    }
-    return pa.schema(columns, metadata)
+    return pa.schema(columns)
 
 
 def _column(of_roots: np.ndarray | None, is_root: np.ndarray, kind: pa.DataType) -> pa.Array:

@@ -2,23 +2,21 @@
 
 import hashlib
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
+import pyarrow as pa
 
-from ..data.episodes import read_episodes
-from ..mcts.records import Root
+from ..data.episodes import BadEpisodesError, read_episodes
+from ..data.files import WriteError, one_line, writing
 from .batches import Batch, cut_batches
 from .locations import Location
-from .planner import Factory, Planner, factory_name, find_factory
-from .target_files import Origin, describe_search, fingerprint, target_writer
+from .planner import Factory, Planner, factory_name, find_factory, with_search_settings
+from .searching import Conditions, search_batch
+from .target_files import Origin, describe_search, fingerprint, target_rows, write_targets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,25 +27,25 @@ class Job:
     # Read once, so that every worker has the same even while training replaces the file.
     weights: bytes
     model: str | Factory | None
+    search_settings: dict[str, Any]  # In place of the planner's own, unless None.
+    conditions: Conditions
     episodes: Location
     out: Location
-    seed: int
-    num_simulations: int | None
-    batch_size: int
-    threads: int
-    device: torch.device
 
     def settings(self, planner: Planner) -> dict[str, Any]:
         """Everything that can change a bit of the targets."""
+        conditions = self.conditions
         return {
             "checkpoint": self._weights_digest,
             "model": None if self.model is None else factory_name(self.model),
             "search": describe_search(planner.search),
             "frame_stack": planner.frame_stack,
-            "seed": self.seed,
-            "batch_size": self.batch_size,
-            "threads": self.threads,
-            "device": self.device.type,
+            "seed": conditions.seed,
+            "batch_size": conditions.batch_size,
+            "threads": conditions.threads,
+            "device": conditions.device.type,
+            "precision": conditions.precision,
+            "tree_device": "cuda" if planner.search.tree_device == "cuda" else "cpu",
         }
 
     @cached_property
@@ -55,7 +53,7 @@ class Job:
         return hashlib.sha256(self.weights).hexdigest()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Outcome:
     """What became of one episode file."""
 
@@ -63,21 +61,21 @@ class Outcome:
     positions: int = 0
     search_seconds: float = 0.0
     failure: str | None = None  # One line, which names the file.
+    is_malformed: bool = False  # The failure is the file's own, so any worker would meet it.
     cause: Exception | None = None
 
 
 def load_planner(job: Job) -> Planner:
-    device = job.device
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device is {device}, but torch finds no such GPU")
+    job.conditions.require_device()
     factory = find_factory(job.model)
-    with tempfile.TemporaryDirectory() as folder, _repeatable(job, job.seed):
+    with tempfile.TemporaryDirectory() as folder, job.conditions.repeatable():
         copy = Path(folder, job.checkpoint.name)
-        copy.write_bytes(job.weights)
+        with writing(copy):
+            copy.write_bytes(job.weights)
         try:
-            planner = factory(copy, device)
+            planner = factory(copy, job.conditions.device)
         except Exception as error:  # Each library has an error of its own for a damaged file.
-            reason = _reason(error)
+            reason = reason_of(error)
             if str(copy) in reason:
                 raise ValueError(reason.replace(str(copy), str(job.checkpoint))) from error
             raise ValueError(f"cannot load checkpoint {job.checkpoint}: {reason}") from error
@@ -85,9 +83,7 @@ def load_planner(job: Job) -> Planner:
         raise ValueError(
             f"the model's factory must return an ez.reanalyze.Planner, not {type(planner).__name__}"
         )
-    if job.num_simulations is None:
-        return planner
-    return replace(planner, search=replace(planner.search, num_simulations=job.num_simulations))
+    return with_search_settings(planner, job.search_settings)
 
 
 class Worker:
@@ -99,84 +95,35 @@ class Worker:
         try:
             return self._reanalyze(name, on_batch)
         except Exception as error:
-            source, reason = self.job.episodes / name, _reason(error)
+            source, reason = self.job.episodes / name, reason_of(error)
             if str(source) not in reason:
                 reason = f"cannot reanalyze {source}: {reason}"
-            return Outcome(name=name, failure=reason, cause=error)
+            if isinstance(error, WriteError):
+                reason += ". Once that is mended, run the same command again"
+            is_malformed = isinstance(error, BadEpisodesError)
+            return Outcome(name=name, failure=reason, is_malformed=is_malformed, cause=error)
 
     def _reanalyze(self, name: str, on_batch: Callable[[int], object]) -> Outcome:
         job, planner = self.job, self.planner
-        source = job.episodes / name
-        positions, search_seconds = 0, 0.0
+        source, outcome = job.episodes / name, Outcome(name=name)
+
+        def searched(batches: Iterable[Batch]) -> Iterator[pa.RecordBatch]:
+            for batch in batches:
+                targets, seconds = search_batch(planner, batch, job.conditions)
+                yield target_rows(batch, targets, planner.search)
+                outcome.positions += len(batch.step)
+                outcome.search_seconds += seconds
+                on_batch(len(batch.step))
+
         with source.open() as file:
             origin = Origin(settings=job.settings(planner), source=fingerprint(file))
             episodes = read_episodes(file, str(source))
-            with target_writer(job.out / name, origin, planner.search) as write:
-                for batch in cut_batches(episodes, job.batch_size, planner.frame_stack or 1):
-                    targets, seconds = self._targets(batch) if batch.is_root.any() else ({}, 0.0)
-                    write(batch, targets)
-                    positions += len(batch.step)
-                    search_seconds += seconds
-                    on_batch(len(batch.step))
-        return Outcome(name=name, positions=positions, search_seconds=search_seconds)
-
-    def _targets(self, batch: Batch) -> tuple[dict[str, np.ndarray], float]:
-        """Arrays [B, ...] by column name, and the seconds that the model and the search took."""
-        job, planner = self.job, self.planner
-        root_ids = batch.root_ids()
-        # Copied even on a CPU: torch aligns its own buffers, and a kernel's last bits can depend
-        # on alignment.
-        observation = {
-            name: torch.tensor(frames if planner.frame_stack else frames[:, 0], device=job.device)
-            for name, frames in batch.observation.items()
-        }
-        with _repeatable(job, job.seed + int(root_ids[0])), torch.no_grad():
-            start = time.perf_counter()
-            root = self._root(observation)
-            # Taken first, because the model may reuse this buffer during the search.
-            network_value = torch.as_tensor(root.value).to("cpu", torch.float32, copy=True)
-            try:
-                result = planner.search(planner.model, root, seed=job.seed, root_ids=root_ids)
-            except ValueError as error:
-                first = f"episode {batch.episode[0]}, step {batch.step[0]}"
-                raise ValueError(f"{error}, in the batch that starts at {first}") from error
-            targets = {
-                name: tensor.cpu().numpy()
-                for name in ("policy", "value", "q_values", "candidates")
-                if (tensor := getattr(result, name)) is not None
-            }
-            seconds = time.perf_counter() - start
-        return targets | {"network_value": network_value.numpy().reshape(-1)}, seconds
-
-    def _root(self, observation: dict[str, torch.Tensor]) -> Root:
-        legal = observation.get("legal")
-        root = self.planner.root(observation)
-        if not isinstance(root, Root):
-            raise TypeError(f"Planner.root must return an ez.Root, not {type(root).__name__}")
-        if legal is None or root.legal is not None:
-            return root
-        return replace(root, legal=legal[:, -1] if self.planner.frame_stack else legal)
+            batches = cut_batches(episodes, job.conditions.batch_size, planner.frame_stack or 1)
+            write_targets(job.out / name, origin, planner.search, searched(batches))
+        return outcome
 
 
-@contextmanager
-def _repeatable(job: Job, seed: int) -> Iterator[None]:
-    """Fixes torch's thread count, which orders its sums, and its generators, for a model that
-    samples. The caller gets its own back."""
-    gpus = [job.device] if job.device.type == "cuda" else []
-    threads = torch.get_num_threads()
-    with torch.random.fork_rng(devices=gpus):
-        torch.default_generator.manual_seed(seed % 2**64)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed % 2**64)
-        torch.set_num_threads(job.threads)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
-
-
-def _reason(error: Exception) -> str:
-    text = " ".join(str(error).split())
-    explains_itself = text and isinstance(error, ValueError | OSError)
+def reason_of(error: Exception) -> str:
+    text = one_line(error)
+    explains_itself = isinstance(error, ValueError | OSError | ImportError | MemoryError)
     return text if explains_itself else f"{type(error).__name__}: {text}"

@@ -66,8 +66,8 @@ def test_a_training_runs_folder_gives_a_target_for_each_of_its_rows(tmp_path):
 def test_the_flags_stay(capsys):
     with pytest.raises(SystemExit):
         main(["reanalyze", "--help"])
-    flags = "checkpoint episodes out model seed num-simulations batch-size threads device ray "
-    flags += "workers gpus-per-worker json"
+    flags = "checkpoint episodes out model seed num-simulations batch-size threads device "
+    flags += "precision tree-device cuda-graph ray workers gpus-per-worker json"
     assert re.findall(r"^  --([\w-]+)", capsys.readouterr().out, re.MULTILINE) == flags.split()
 
 
@@ -82,7 +82,7 @@ def test_a_killed_job_leaves_only_whole_files_and_ends_the_same_when_rerun(tmp_p
     job = make_job(tmp_path, "perilous")
     run(**job | {"out": tmp_path / "unbroken"})
     kill_midway(job, file_number=2)
-    partial, *whole = contents(job["out"])
+    partial, _lock, *whole = contents(job["out"])
     assert partial.startswith(".2.parquet") and whole == NAMES[:2]
 
     summary = run(**job)

@@ -93,7 +93,7 @@ class TestTwoNodes:
     def test_a_damaged_file_and_a_deadly_one_are_named_and_the_rest_is_done(
         self, address, job, expected, tmp_path, monkeypatch
     ):
-        monkeypatch.setattr("ez.reanalyze.cluster._ATTEMPTS", 2)  # Each takes seconds.
+        monkeypatch.setattr("ez.reanalyze.dispatch.ATTEMPTS", 2)  # Each takes seconds.
         (tmp_path / "marks" / "doom-100").touch()
         (job["episodes"] / "3.parquet").write_bytes(b"PAR1")
         with pytest.raises(IncompleteError) as raised:

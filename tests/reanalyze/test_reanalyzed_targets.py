@@ -24,10 +24,12 @@ RELEASED = HERE.parent / "compat" / "release-0.1" / "reanalyze"
 
 
 def test_the_public_names_and_arguments_stay():
-    assert ez.reanalyze.__all__ == ["IncompleteError", "Planner", "Summary", "run"]
+    assert ez.reanalyze.__all__ == ["IncompleteError", "Planner", "Summary", "run", "targets"]
     signatures = {
         run: "checkpoint episodes out model seed num_simulations batch_size threads device ray "
-        "workers gpus_per_worker progress",
+        "workers gpus_per_worker progress precision tree_device cuda_graph",
+        ez.reanalyze.targets: "planner episodes seed num_simulations batch_size threads device "
+        "precision",
         ez.reanalyze.Planner: "root model search frame_stack",
         ez.reanalyze.Summary: "written skipped failed positions seconds search_seconds",
     }
@@ -128,7 +130,8 @@ def test_batches_are_full_and_hold_every_row_once(shapes, batch_size):
     ]
     assert [r for b in batches for r in zip(b.episode, b.step, b.is_root, strict=True)] == rows
     stacks = [[[id, max(step - 1, 0)], [id, step]] for id, step, is_root in rows if is_root]
-    assert [stack for b in batches for stack in b.observation["observation"].tolist()] == stacks
+    seen = [batch.observation("cpu")["observation"].tolist() for batch in batches]
+    assert [stack for part in seen for stack in part] == stacks
     assert all(batch.is_root.sum() == batch_size for batch in batches[:-1])
     assert min(1, len(stacks)) <= batches[-1].is_root.sum() <= batch_size
 
