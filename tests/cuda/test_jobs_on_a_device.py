@@ -1,0 +1,80 @@
+"""Training, resuming, `ez eval` and `ez reanalyze` with device=cuda, on the stand-in device."""
+
+import pytest
+from toy_tasks import QUICK
+
+from ez.cli import main
+from ez.train.config import make_config
+from ez.train.learners import learner_module
+from ez.train.runs import loop
+
+SHORT = [
+    "num_envs=2",
+    "steps=48",
+    "warmup_steps=8",
+    "train_every=8",
+    "eval_episodes=1",
+    "eval_every=48",
+]
+REPLAY = [*SHORT, "hidden_size=8", "updates_per_round=1", "batch_size=4"]
+GAME = [*REPLAY, "env=open_spiel:kuhn_poker", "select_every=16"]
+LEARNERS = {
+    "efficientzero": [*QUICK, "steps=30", "env_kwargs={observations: image, masked: true}"],
+    "efficientzero-continuous": [*QUICK, "steps=30", "env=Aim-v0"],
+    "dqn": [*REPLAY, "env=Noise-v0", "priority_exponent=0.5"],
+    "sac": [*REPLAY, "env=Aim-v0"],
+    "actor_critic": [*SHORT, "hidden_size=8", "env=Lock-v0"],
+    "distill": [*REPLAY, "env=Lock-v0"],
+    "best_response": GAME,
+    "double_oracle": [*GAME, "response_steps=24"],
+}
+
+
+def ez(*arguments):
+    assert main([str(argument) for argument in arguments]) == 0
+
+
+def train(name, folder, *more):
+    if "open_spiel" in str(LEARNERS[name]):
+        pytest.importorskip("pyspiel")
+    if name == "distill":
+        train("dqn", teacher := folder.with_name(f"{folder.name}-teacher"), "env=Lock-v0")
+        more = (*more, f"teacher={teacher}")
+    keys = [*LEARNERS[name], "device=cuda", *more]
+    loop.train(config := make_config({"learner": name.partition("-")[0]}, keys), folder)
+    return config
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_learner_trains_resumes_and_is_evaluated(device, name, tmp_path):
+    run = tmp_path / "run"
+    config = train(name, run)
+    commands = [("train", "--resume", run, f"steps={config.steps + 16}"), ("eval", run)]
+    if config.learner == "efficientzero":
+        folders = ("--checkpoint", run, "--episodes", run / "episodes", "--out", tmp_path / "out")
+        commands.append(("reanalyze", *folders, "--device", "cuda"))
+    for command in commands:
+        with device.counting() as crossings:
+            ez(*command)
+        assert crossings.sends, f"{command[0]} did not use the device"
+
+
+@pytest.mark.xfail(reason="the learners read each loss by itself")
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "double_oracle"])
+def test_an_update_reads_from_the_device_at_most_once(device, name, tmp_path, monkeypatch):
+    kind, rounds = learner_module(name.partition("-")[0]).LEARNER, []
+
+    def learn(*arguments, original=kind.learn):
+        with device.counting() as crossings:
+            rounds.append(crossings.reads)
+            return original(*arguments)
+
+    monkeypatch.setattr(kind, "learn", learn)
+    only_updates = {
+        "efficientzero": ["reanalyze_per_round=0"],
+        "best_response": ["select_every=9999", "steps=80"],
+    }
+    train(name, tmp_path / "run", *only_updates.get(name.partition("-")[0], []))
+    # A round is one update here. Searches for its targets have their own counts.
+    reads = [line for line in min(rounds[-3:], key=len) if "mcts/" not in line]
+    assert len(reads) <= 1, " ".join(reads)
