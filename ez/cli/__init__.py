@@ -48,13 +48,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ez {argv[0]}: {str(interrupt) or 'interrupted'}", file=sys.stderr)
         return 130
     except Exception as error:
-        if sys.flags.dev_mode or not _explains_itself(error):  # PYTHONDEVMODE=1 shows all.
+        if sys.flags.dev_mode or not explains_itself(error):  # PYTHONDEVMODE=1 shows all.
             raise
         print(f"ez {argv[0]}: {one_line(error)}", file=sys.stderr)
         return 2
 
 
-def _explains_itself(error: Exception) -> bool:
+def explains_itself(error: Exception) -> bool:
     if isinstance(error, RuntimeError):
         return any(words in str(error) for words in _OUT_OF_MEMORY)
     return isinstance(error, ValueError | OSError | ImportError | MemoryError)
