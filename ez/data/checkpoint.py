@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
@@ -67,7 +68,7 @@ def understanding(path: object) -> Iterator[None]:
     may first show there, as a missing key or a value of the wrong type."""
     try:
         yield
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, ValidationError) as error:
         reason = f"{type(error).__name__}: {one_line(error)}"
         raise ValueError(f"checkpoint {path} is damaged ({reason})") from error
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from .columns import column_values, frame_column, is_number, is_packed, nested_column
 from .files import check_version, one_line
 from .memory import NoRoomError, memory_left, require_memory
-from .parquet import decoded_row_bytes, open_parquet, rows_at_once
+from .parquet import decoded_row_bytes, open_parquet, require_same_names, rows_at_once
 from .steps import MASK_KEY
 from .values import as_exactly, as_float32
 
@@ -83,6 +83,8 @@ def read_episodes(source: Any, name: str | None = None) -> Iterator[Episode]:
     """Streams the episodes of a path or an open binary file, which errors call `name`."""
     try:
         with open_parquet(source) as file:
+            if _VERSION_KEY in (file.metadata.metadata or {}):
+                require_same_names(file)
             columns = _columns_to_read(file.schema_arrow)
             row_bytes = decoded_row_bytes(file, columns)
             _require_room(file, _COPIES_WHILE_READING * row_bytes + _INDEX_BYTES_PER_ROW)

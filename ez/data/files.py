@@ -77,8 +77,8 @@ def check_version(found: str, latest: int) -> int:
     return int(found)
 
 
-def one_line(error: BaseException) -> str:
-    """The error's message, fit for one line of a terminal even if it quotes a damaged file."""
+def one_line(error: BaseException | str) -> str:
+    """A message, fit for one line of a terminal even if it quotes a damaged file."""
     text = "".join(char if char.isprintable() else " " for char in str(error)[: 2**16])
     text = " ".join(text.split())
     if isinstance(error, MemoryError):

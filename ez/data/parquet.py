@@ -38,7 +38,8 @@ def decoded_row_bytes(file: pq.ParquetFile, columns: Collection[str]) -> float:
         if f"{leaf.path}.".startswith(prefixes)
     }
     widest = 0.0
-    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+    for number in range(file.num_row_groups):
+        group = _row_group(file, number, list(widths))
         chunks = [(group.column(index), width) for index, width in widths.items()]
         size = sum(
             chunk.num_values * width if width else chunk.total_uncompressed_size
@@ -46,6 +47,22 @@ def decoded_row_bytes(file: pq.ParquetFile, columns: Collection[str]) -> float:
         )
         widest = max(widest, size / max(group.num_rows, 1))
     return widest
+
+
+def require_same_names(file: pq.ParquetFile) -> None:
+    """No checksum covers the footer, and a column whose name is damaged would just go unread.
+    But each name stands there twice, and pyarrow spells both alike."""
+    if file.num_row_groups:
+        leaves = range(len(file.schema))
+        group = _row_group(file, 0, list(leaves))
+        if any(group.column(leaf).path_in_schema != file.schema[leaf].path for leaf in leaves):
+            raise ValueError("the names of its columns are damaged")
+
+
+def _row_group(file: pq.ParquetFile, number: int, leaves: list[int]) -> pq.RowGroupMetaData:
+    # Reads no row, but raises for a damaged entry of the footer. `column` would abort the process.
+    next(file.reader.iter_batches(0, [number], leaves, use_threads=False), None)
+    return file.metadata.row_group(number)
 
 
 def _value_bytes(leaf: pq.ColumnSchema) -> int | None:

@@ -106,7 +106,7 @@ def main() -> int:
             numbers = range(first, first + CASES_PER_PROCESS)
             found = outcomes(reader, numbers, Path(scratch), args.mebibytes)
             for number, outcome in enumerate(found, first):
-                kind = re.sub(r"\d+", "N", outcome)[:60]
+                kind = re.sub(r"\d+", "N", outcome)[:40]
                 if kind not in (*counts, "read", "refused"):
                     print(f"case {number}: {outcome}", flush=True)
                 counts[kind] += 1

@@ -133,7 +133,9 @@ def verify(episodes: list[Episode], file: io.BytesIO) -> None:
         require_equal("action", episode.actions, rows[:-1])
         require_equal("reward", episode.rewards, rows[:-1])
         assert episode.terminated == is_set(rows, "terminated"), "terminated"
-        assert episode.truncated == is_set(rows, "truncated"), "truncated"
+        has_flag = "truncated" in rows.column_names
+        truncated = is_set(rows, "truncated") if has_flag else not episode.terminated
+        assert episode.truncated == truncated, "truncated"
         assert names <= episode.observations.keys() <= names | {"legal"}, "the columns"
         for name in names:
             require_equal(name, episode.observations[name], rows)
@@ -149,5 +151,4 @@ def require_equal(name: str, found: Any, rows: pa.Table) -> None:
 
 
 def is_set(rows: pa.Table, name: str) -> bool:
-    cells = rows[name].to_pylist() if name in rows.column_names else []
-    return any(cell in (1, "1", "true", b"1", b"true") for cell in cells)
+    return any(cell in (1, "1", "true", b"1", b"true") for cell in rows[name].to_pylist())

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -11,6 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.tag import Tag
 
 from ...data.checkpoint import FILE_NAME
@@ -22,6 +24,7 @@ MOST_REPEATED = 2**17  # Characters that aliases may add. A few nested ones can 
 
 _TOO_DEEP = f"is nested more than {MOST_DEPTH} levels deep"
 _TAG = "tag:yaml.org,2002:"
+_PLAIN_TEXT = re.compile(r"[A-Za-z][\w/:.-]*", re.ASCII)
 _KINDS = ("map", "seq", "str", "int", "float", "bool", "null")  # Those that JSON can store.
 # Text in YAML 1.2. But an environment would take the text "no" for true, and "None" for a value.
 _WORDS = {
@@ -83,10 +86,20 @@ def with_overrides(values: Mapping[str, Any], overrides: Sequence[str]) -> dict[
 
 def yaml_text(values: Mapping[str, Any]) -> str:
     yaml, text = YAML(), io.StringIO()
-    yaml.Resolver = _Resolver  # Quotes all text that would be read back as something else.
     yaml.width = 2**30  # A folded line can come back with other spaces.
-    yaml.dump(values, text)
+    yaml.dump(_quoted(values), text)
     return text.getvalue()
+
+
+def _quoted(value: Any) -> Any:
+    """Puts quotes around all text that might be read back as something else."""
+    if isinstance(value, Mapping):
+        return {_quoted(key): _quoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_quoted(item) for item in value]
+    if isinstance(value, str) and (value in _WORDS or not _PLAIN_TEXT.fullmatch(value)):
+        return DoubleQuotedScalarString(value)
+    return value
 
 
 def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth: int = 0) -> Any:
@@ -102,12 +115,12 @@ def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth
         return json.loads(json.dumps(values))  # As a run stores it, with no part shared by aliases.
     except (_RefusedError, RecursionError) as error:
         reason = error if isinstance(error, _RefusedError) else _TOO_DEEP
-        raise ValueError(f"{origin} {reason}") from error
-    except (YAMLError, ValueError, TypeError, LookupError, AssertionError) as error:
+        raise ValueError(one_line(f"{origin} {reason}")) from error
+    except (YAMLError, ValueError, TypeError, LookupError, OverflowError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{origin}, line {mark.line + 1}" if mark and isinstance(text, bytes) else origin
-        problem = getattr(error, "problem", None) or one_line(error)
-        raise ValueError(f"{place} is not valid YAML: {problem}") from error
+        problem = getattr(error, "problem", None) or error
+        raise ValueError(one_line(f"{place} is not valid YAML: {problem}")) from error
 
 
 def _check_nodes(document: Node, depth: int) -> None:
@@ -147,12 +160,12 @@ def _make_text(key: Node) -> None:
 def _apply(override: str, values: dict[str, Any]) -> None:
     key, equals, text = override.partition("=")
     if not equals:
-        raise ValueError(f"expected key=value, not {override!r}")
+        raise ValueError(one_line(f"expected key=value, not {override!r}"))
     *sections, last = key.strip().split(".")
     if len(sections) >= MOST_DEPTH:
         raise ValueError(f"a key may have at most {MOST_DEPTH} parts, not {len(sections) + 1}")
     for section in sections:
         values = values.setdefault(section, {})
         if not isinstance(values, dict):
-            raise ValueError(f"cannot set {key}: {section} has no keys")
+            raise ValueError(one_line(f"cannot set {key}: {section} has no keys"))
     values[last] = _parse_yaml(text, override, depth=len(sections) + 1)
