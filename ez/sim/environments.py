@@ -9,43 +9,55 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 
+from ..data.steps import read_flag, read_mask, read_reward
+from . import dice
 from .records import Transition
 from .registry import ATARI_NAMES, make_gymnasium
 
 _TRIAL_STEPS = 32
+_DICE_TRIAL_STEPS = 256
 
 
 class GymnasiumSimulator:
-    """A snapshot is the pickled environment, with its wrappers and its random generator."""
+    """A snapshot is the pickled environment, with its wrappers and its random generators."""
 
     def __init__(self, env: gym.Env, actions: gym.spaces.Discrete) -> None:
         self.env = env
         self.num_actions = int(actions.n)
         self._first_action = int(actions.start)
+        self._generators: list[Any] | None = None  # Found when first needed, after each reset.
+        self._reseeded_to = b""
+        self.dice_are_idle = False
         self.reset(0)
 
     def reset(self, seed: int | None = None) -> Transition:
         observation, info = self.env.reset(seed=seed)
-        return self._record(observation, 0.0, False, info)
+        self._generators = None
+        return self._record(observation, 0.0, False, False, info)
 
     def step(self, action: int) -> Transition:
-        observation, reward, terminated, truncated, info = self.env.step(
-            self._first_action + action
-        )
-        return self._record(observation, float(reward), bool(terminated or truncated), info)
+        return self._record(*self.env.step(self._first_action + action))
 
     def snapshot(self) -> Any:
+        state = self.env, self.current, self._dice()  # As one, so they stay the env's own.
         try:
-            return pickle.dumps((self.env, self.current))
+            return pickle.dumps(state)
         except (pickle.PicklingError, AttributeError):  # It holds a lambda or a local class.
-            return cloudpickle.dumps((self.env, self.current))
+            return cloudpickle.dumps(state)
 
     def restore(self, snapshot: Any) -> None:
-        self.env, self.current = pickle.loads(snapshot)
+        self.env, self.current, self._generators = pickle.loads(snapshot)
+
+    def reseed(self, seed: int) -> None:
+        dice.reseed(self._dice(), seed)
+        self._reseeded_to = dice.states(self._dice())
+
+    def has_drawn(self) -> bool:
+        return not self.dice_are_idle and dice.states(self._dice()) != self._reseeded_to
 
     def render(self) -> np.ndarray:
         """Draws a copy, since drawing leaves surfaces in an environment that cannot be pickled."""
-        env, _ = pickle.loads(self.snapshot())
+        env, *_ = pickle.loads(self.snapshot())
         if "rgb_array" not in env.metadata.get("render_modes", ()):
             raise ValueError(f"{env.spec.id} cannot draw itself: it has no rgb_array mode")
         env.unwrapped.render_mode = "rgb_array"
@@ -54,9 +66,23 @@ class GymnasiumSimulator:
         except gym.error.DependencyNotInstalled as error:
             raise ImportError(f"cannot draw {env.spec.id}: {error}") from error
 
-    def _record(self, observation: Any, reward: float, done: bool, info: dict) -> Transition:
-        legal = np.array(info["action_mask"], bool) if "action_mask" in info else None
-        self.current = Transition(observation=observation, reward=reward, done=done, legal=legal)
+    def _dice(self) -> list[Any]:
+        if self._generators is None:
+            self._generators = dice.find_generators(self.env)
+        return self._generators
+
+    def _record(
+        self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
+    ) -> Transition:
+        try:
+            self.current = Transition(
+                observation=observation,
+                reward=read_reward(reward),
+                done=read_flag("terminated", terminated) or read_flag("truncated", truncated),
+                legal=read_mask(observation, info, self.num_actions),
+            )
+        except ValueError as error:
+            raise ValueError(f"the environment {self.env.unwrapped}: {error}") from error
         return self.current
 
 
@@ -74,6 +100,9 @@ class AtariSimulator(GymnasiumSimulator):
 
     def render(self) -> np.ndarray:
         return self.env.ale.getScreenRGB()
+
+    def _dice(self) -> list[Any]:
+        return []  # Without sticky actions and a random frameskip, a step draws nothing.
 
 
 def make_simulator(name: str, options: dict[str, Any]) -> GymnasiumSimulator:
@@ -93,6 +122,7 @@ def make_simulator(name: str, options: dict[str, Any]) -> GymnasiumSimulator:
         return AtariSimulator(env.unwrapped, actions)
     simulator = GymnasiumSimulator(env, actions)
     _check_replay(name, simulator)
+    simulator.dice_are_idle = _are_dice_idle(simulator)
     return simulator
 
 
@@ -126,8 +156,24 @@ def _check_replay(name: str, simulator: GymnasiumSimulator) -> None:
     simulator.restore(start)
 
 
-def _play_trial(simulator: GymnasiumSimulator) -> tuple[Any, ...]:
-    rng = np.random.default_rng(0)
+def _are_dice_idle(simulator: GymnasiumSimulator) -> bool:
+    """Whether steps draw numbers that change nothing, as Taxi's do to pick their only outcome."""
+    start, steps = simulator.snapshot(), 0
+    while steps < _DICE_TRIAL_STEPS:
+        plays = []
+        for dice_seed in (2 * steps, 2 * steps + 1):
+            simulator.reseed(dice_seed)
+            plays.append(_play_trial(simulator, seed=steps))
+            has_drawn = simulator.has_drawn()
+            simulator.restore(start)
+        if not (has_drawn and data_equivalence(plays[0], plays[1], exact=True)):
+            return False
+        steps += len(plays[0])
+    return True
+
+
+def _play_trial(simulator: GymnasiumSimulator, seed: int = 0) -> tuple[Any, ...]:
+    rng = np.random.default_rng(seed)
     seen: list[Any] = []
     while len(seen) < _TRIAL_STEPS and not simulator.current.done:
         legal = simulator.current.legal

@@ -19,6 +19,8 @@ class OpenSpielSimulator:
         if reason := _objection(self.game):
             raise ValueError(f"UCT cannot search {name}: {reason}")
         self.num_actions = self.game.num_distinct_actions()
+        self.num_players = self.game.num_players()
+        self._reseeded_to: int | None = None
         self._has_tensor = self.game.get_type().provides_observation_tensor
         self.reset(0)
 
@@ -44,6 +46,12 @@ class OpenSpielSimulator:
     def restore(self, snapshot: Any) -> None:
         state, self._chance_seed, self.current = snapshot
         self.state = state.clone()
+
+    def reseed(self, seed: int) -> None:
+        self._chance_seed = self._reseeded_to = seed
+
+    def has_drawn(self) -> bool:
+        return self._chance_seed != self._reseeded_to
 
     def render(self) -> str:
         return str(self.state)

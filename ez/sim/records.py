@@ -24,7 +24,11 @@ class Transition:
 
 
 class Simulator(Protocol):
-    """Any object with these members will do; it need not inherit from this class."""
+    """Any object with these members will do; it need not inherit from this class.
+
+    One that draws random numbers also has `reseed(seed)`, which gives it others from here on, and
+    may have `has_drawn()`, which tells whether it has drawn any since.
+    """
 
     num_actions: int
     current: Transition

@@ -31,8 +31,9 @@ class Position(NamedTuple):
 
 class Task(NamedTuple):
     start: Position
-    action: int | None  # None rolls out from `start` itself.
+    actions: tuple[int, ...]  # Played before the rollout. At most one, unless it `replays`.
     seed: int
+    replays: bool = False  # The outcome's value is then the whole return from `start`.
 
 
 class Outcome(NamedTuple):
@@ -40,6 +41,7 @@ class Outcome(NamedTuple):
     reward: float = 0.0
     discount: float = 0.0
     leaf: Position | None = None  # None if no step was asked for, or the episode ended with it.
+    drew_dice: bool = False  # The step to the leaf could have gone otherwise.
 
 
 def count_actions(simulator: Any, role: str) -> int:
@@ -103,6 +105,7 @@ class Recipe:
     discount: float
     rollout_steps: int
     value_mix: float
+    clairvoyant: bool
 
 
 class Rollouts:
@@ -113,16 +116,38 @@ class Rollouts:
         self.simulator = recipe.make_simulator()
         self.num_actions = count_actions(self.simulator, "What make_simulator returns")
         self.predict = Predictor(recipe.policy, self.num_actions)
+        self._has_dice = hasattr(self.simulator, "reseed") and not recipe.clairvoyant
 
     def run(self, task: Task) -> Outcome:
-        self.simulator.restore(task.start.snapshot)
-        if task.action is None:
+        simulator: Any = self.simulator
+        simulator.restore(task.start.snapshot)
+        if self._has_dice:  # The snapshot holds the dice that will really fall.
+            simulator.reseed(random.Random(f"dice {task.seed}").getrandbits(32))
+        if task.replays:
+            return self._replay(task)
+        if not task.actions:
             return Outcome(self._evaluate(task.start.prediction, task.seed))
-        reward, discount, prediction = self._step(task.action)
+        reward, discount, prediction = self._step(*task.actions)
+        if self._has_dice and (not hasattr(simulator, "has_drawn") or simulator.has_drawn()):
+            return Outcome(0.0, drew_dice=True)
         if prediction is None:
             return Outcome(0.0, reward)
-        leaf = Position(self.simulator.snapshot(), prediction)
+        leaf = Position(simulator.snapshot(), prediction)
         return Outcome(self._evaluate(prediction, task.seed), reward, discount, leaf)
+
+    def _replay(self, task: Task) -> Outcome:
+        total, weight, discount, prediction = 0.0, 1.0, 0.0, task.start.prediction
+        for action in task.actions:
+            if prediction.logits[action] == -np.inf:  # These dice do not allow it.
+                return Outcome(total + weight * self._evaluate(prediction, task.seed))
+            reward, discount, following = self._step(action)
+            total += weight * reward
+            if following is None:
+                return Outcome(total)
+            weight *= discount
+            prediction = following
+        total += weight * self._evaluate(prediction, task.seed)
+        return Outcome(total, discount=discount, leaf=Position(None, prediction))
 
     def _step(self, action: int) -> tuple[float, float, Prediction | None]:
         """The reward, the signed discount, and a prediction unless nothing follows."""

@@ -1,6 +1,8 @@
 """UCT's settings, and the loop that joins the C++ tree to the rollouts."""
 
+import os
 import threading
+import weakref
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar
@@ -8,21 +10,21 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..mcts.limits import MAX_NODES, check_memory, host_memory
-from ..mcts.validation import integer, number, settle
+from ..mcts.validation import flag, integer, number, settle
 from . import _uct
+from .nodes import Nodes, Paths, States
 from .records import Policy, Result, Simulator
 from .rollouts import (
     Position,
     Prediction,
     Predictor,
     Recipe,
-    Task,
     count_actions,
     require_transition,
 )
 from .workers import InProcess, Runner, WorkerPool
 
-_ROOT = 0
+_MOST_WORKERS = 1024
 _LARGEST_INT = 2**31 - 1
 
 
@@ -32,6 +34,19 @@ class _Session:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.runner: Runner | None = None
+        _SESSIONS.add(self)
+
+
+def _start_afresh() -> None:
+    """In a forked child. The workers answer the parent, and a lock's holder may not exist here."""
+    for session in _SESSIONS:
+        if session.runner is not None:
+            session.runner.disown()
+        session.lock, session.runner = threading.RLock(), None
+
+
+_SESSIONS: weakref.WeakSet[_Session] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_start_afresh)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +72,8 @@ class UCTSearch:
     """In standard deviations of the returns, so it suits any scale of reward."""
     policy: Policy | None = None
     """From an observation to `(logits, value or None)`. None is uniform, with no value."""
+    clairvoyant: bool = False
+    """Lets the search see the dice that will really fall, as the snapshot holds them."""
 
     _counts_in_flight: ClassVar[bool] = True  # A benchmark turns it off to see what it is worth.
     _session: ClassVar[_Session]  # Of each instance. The annotation keeps it out of the fields.
@@ -72,13 +89,14 @@ class UCTSearch:
         settle(
             self,
             num_simulations=integer("num_simulations", self.num_simulations, 0, MAX_NODES - 1),
-            workers=integer("workers", self.workers, 0),
+            workers=integer("workers", self.workers, 0, _MOST_WORKERS),
             discount=number("discount", self.discount, 0, 1),
             max_depth=integer("max_depth", self.max_depth, 1, _LARGEST_INT),
             max_width=integer("max_width", self.max_width, 1, _LARGEST_INT),
             rollout_steps=integer("rollout_steps", self.rollout_steps, 0),
             value_mix=number("value_mix", self.value_mix, 0, 1),
             exploration=number("exploration", self.exploration, 0),
+            clairvoyant=flag("clairvoyant", self.clairvoyant),
             _session=_Session(),
         )
 
@@ -108,7 +126,10 @@ class UCTSearch:
                     f"have {runner.num_actions}"
                 )
             try:
-                return self._search(root, seed, runner)
+                result = self._search(root, States(root), seed, runner)
+                result = result or self._search(root, Paths(root), seed, runner)
+                assert result is not None
+                return result
             except BaseException:
                 self.close()  # Tasks are still in flight, and may never end.
                 raise
@@ -146,9 +167,9 @@ class UCTSearch:
     def _make_runner(self, recipe: Recipe) -> Runner:
         return WorkerPool(recipe, self.workers) if self.workers else InProcess(recipe)
 
-    def _search(self, root: Position, seed: int, runner: Runner) -> Result:
+    def _search(self, root: Position, nodes: Nodes, seed: int, runner: Runner) -> Result | None:
+        """Gives up, with None, if `nodes` are states and a step between two draws dice."""
         tree = _uct.Tree(self, root.prediction.logits, seed, self._counts_in_flight)
-        positions = {_ROOT: root}  # By node. They are released with the tree, on return.
         in_flight = 0
         while tree.has_budget() or in_flight:
             while tree.has_budget() and runner.has_room():
@@ -160,23 +181,17 @@ class UCTSearch:
                     if in_flight and tree.overtakes(node):
                         break
                     continue
-                rollout_seed = index << 64 | seed
-                if parent < 0:
-                    runner.submit(node, Task(positions[node], None, rollout_seed))
-                else:
-                    runner.submit(node, Task(positions[parent], action, rollout_seed))
+                runner.submit(node, nodes.task(node, parent, action, index << 64 | seed))
                 in_flight += 1
 
             if in_flight:
                 node, outcome = runner.collect()
                 in_flight -= 1
-                if outcome.leaf is not None:
-                    positions[node] = outcome.leaf
-                    logits = outcome.leaf.prediction.logits
-                    tree.expand(node, outcome.reward, outcome.discount, logits)
-                elif node not in positions:
-                    tree.expand_ending(node, outcome.reward)
-                tree.finish(node, outcome.value)
+                if outcome.drew_dice:
+                    for _ in range(in_flight):
+                        runner.collect()
+                    return None
+                nodes.record(tree, node, outcome)
 
         action, value, visits, q_values = tree.result()
         if not any(visits):

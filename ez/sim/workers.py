@@ -1,15 +1,15 @@
-"""Where tasks run: in this process, or in worker processes from `concurrent.futures`."""
+"""Where tasks run: in this process, or in worker processes."""
 
+import fcntl
 import multiprocessing
 import os
 import pickle
-import queue
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+import traceback
+from contextlib import suppress
+from multiprocessing import connection, resource_tracker, util
 from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
@@ -32,6 +32,9 @@ class Runner(Protocol):
 
     def close(self) -> None: ...
 
+    def disown(self) -> None:
+        """In a forked child: lets go of what is the parent's, without ending it."""
+
 
 class InProcess:
     def __init__(self, recipe: Recipe) -> None:
@@ -52,41 +55,63 @@ class InProcess:
     def close(self) -> None:
         self.waiting.clear()
 
+    def disown(self) -> None:
+        pass
+
+
+class _DiedError(Exception):
+    pass
+
+
+class _WorkerTracebackError(Exception):
+    """Stands as the cause of an exception from a worker, whose traceback does not pickle."""
+
 
 class _Worker:
-    """One process. It has an executor to itself, because a death breaks the whole executor."""
+    """One process. It answers each message, the first a recipe and the others tasks."""
 
-    def __init__(self, recipe: bytes) -> None:
+    def __init__(self) -> None:
         # Not forked: the caller has threads, perhaps torch's, whose locks a fork would inherit.
         context = multiprocessing.get_context("spawn")
-        self.executor = ProcessPoolExecutor(1, context, initializer=_follow_parent)
+        self.pipe, far_end = context.Pipe()
+        watched, self.lifeline = context.Pipe(duplex=False)  # It closes when this process ends.
+        self.process = context.Process(target=_serve, args=(far_end, watched))
+        resource_tracker.ensure_running()  # Starting it would unblock the signal again.
         # The process inherits the blocked signal, which leaves Ctrl-C to the caller alone.
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            self.ready: Future[bytes] = self.executor.submit(_call, _set_up, recipe)
+            self.process.start()
+            # Also runs when a search is dropped, and at exit, before Python waits for children.
+            self.end = util.Finalize(self, _end, (self.process,), exitpriority=0)
         finally:
+            far_end.close()
+            watched.close()
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        # The executor has no public way to reach its process, or to close its own copy of the
-        # pipe's far end. With that open, it waits for ever for an answer that a kill cut short.
-        internals: Any = self.executor
-        (self.process,) = internals._processes.values()
-        internals._result_queue._writer.close()
 
-    def submit(self, task: bytes) -> Future[bytes]:
+    def send(self, message: bytes) -> None:
+        with suppress(OSError):  # It has died, which `receive` will tell.
+            self.pipe.send_bytes(message)
+
+    def receive(self) -> Any:
         try:
-            return self.executor.submit(_call, _run, task)
-        except BrokenProcessPool as error:  # It died while idle.
-            failed: Future[bytes] = Future()
-            failed.set_exception(error)
-            return failed
+            message = self.pipe.recv_bytes()
+        except (EOFError, OSError):
+            raise _DiedError from None
+        answer, error_text = pickle.loads(message)
+        if error_text:
+            raise answer from _WorkerTracebackError(f"\n{error_text}")
+        return answer
+
+    def disown(self) -> None:
+        self.pipe.close()
+        self.lifeline.close()
 
     def close(self) -> None:
-        self.process.kill()  # A busy worker could take any time to notice a gentler request.
-        self.executor.shutdown()
+        self.end()
+        self.disown()
 
 
 class _Attempt(NamedTuple):
-    worker: int
     node: int
     task: bytes
     number: int
@@ -96,41 +121,43 @@ class WorkerPool:
     """Gives each worker one task at a time, so that each is chosen as late as can be."""
 
     def __init__(self, recipe: Recipe, size: int) -> None:
+        if multiprocessing.current_process().daemon:
+            raise RuntimeError(
+                "A daemonic process, such as one of a multiprocessing.Pool, cannot start workers. "
+                "Search with workers=0 there."
+            )
         self.recipe = _dump(recipe, "make_simulator and policy")
         self.workers: list[_Worker] = []
-        self.idle = list(range(size))
-        self.finished: queue.SimpleQueue[tuple[_Attempt, Future[bytes]]] = queue.SimpleQueue()
+        self.busy: dict[_Worker, _Attempt] = {}  # The longest at work comes first.
         try:
-            for _ in range(size):
-                self.workers.append(_Worker(self.recipe))
-            for index in range(size):
-                self.num_actions = self._wait_until_ready(index)
+            self._add_workers(size)
         except BaseException:
             self.close()
             raise
 
     def has_room(self) -> bool:
-        return bool(self.idle)
+        return len(self.busy) < len(self.workers)
 
     def submit(self, node: int, task: Task) -> None:
-        self._start(_Attempt(self.idle.pop(), node, _dump(task, "a snapshot"), 1))
+        self._start(_Attempt(node, _dump(task, "a snapshot"), 1))
 
     def collect(self) -> tuple[int, Outcome]:
         while True:
-            attempt, future = self.finished.get()
-            if not isinstance(future.exception(), BrokenProcessPool):
-                break
-            exit_code = self._replace(attempt.worker)
+            ready = connection.wait([worker.pipe for worker in self.busy])
+            worker = next(worker for worker in self.busy if worker.pipe in ready)
+            attempt = self.busy.pop(worker)
+            with suppress(_DiedError):
+                return attempt.node, worker.receive()
+            worker.close()
+            self.workers.remove(worker)
             if attempt.number == _MAX_ATTEMPTS:
                 raise RuntimeError(
                     f"A simulation ended its worker {_MAX_ATTEMPTS} times in a row, the last time "
-                    f"with exit code {exit_code}. The simulator or the policy may be crashing."
+                    f"with exit code {worker.process.exitcode}. The simulator or the policy may be "
+                    "crashing."
                 )
+            self._add_workers(1)
             self._start(attempt._replace(number=attempt.number + 1))
-
-        self.workers[attempt.worker].ready.result()  # A replacement may have failed to set up.
-        self.idle.append(attempt.worker)
-        return attempt.node, pickle.loads(future.result())
 
     def close(self) -> None:
         for worker in self.workers:
@@ -138,29 +165,36 @@ class WorkerPool:
         while self.workers:
             self.workers.pop().close()
 
+    def disown(self) -> None:
+        while self.workers:
+            self.workers.pop().disown()
+
     def _start(self, attempt: _Attempt) -> None:
-        finished = self.finished  # Without `self`, a pool that is dropped can be collected.
-        future = self.workers[attempt.worker].submit(attempt.task)
-        future.add_done_callback(lambda done: finished.put((attempt, done)))
+        # The newest, so that a task whose worker died goes to the replacement.
+        worker = next(worker for worker in reversed(self.workers) if worker not in self.busy)
+        self.busy[worker] = attempt
+        worker.send(attempt.task)
 
-    def _replace(self, index: int) -> int:
-        """Returns the exit code of the old process."""
-        old = self.workers[index]
-        old.close()
-        self.workers[index] = _Worker(self.recipe)
-        return old.process.exitcode
+    def _add_workers(self, count: int) -> None:
+        for _ in range(count):
+            self.workers.append(_Worker())
+        for worker in self.workers[-count:]:
+            worker.send(self.recipe)
+        for worker in self.workers[-count:]:
+            try:
+                self.num_actions: int = worker.receive()
+            except _DiedError:
+                worker.process.join(1)  # Its pipe closes a moment before it has an exit code.
+                raise RuntimeError(
+                    f"A worker ended while starting, with exit code {worker.process.exitcode}. "
+                    "Workers import the main script, so it must search under "
+                    '`if __name__ == "__main__":`.'
+                ) from None
 
-    def _wait_until_ready(self, index: int) -> int:
-        """Returns the number of actions of the worker's simulator."""
-        worker = self.workers[index]
-        try:
-            return pickle.loads(worker.ready.result())
-        except BrokenProcessPool:
-            worker.close()
-            raise RuntimeError(
-                f"A worker ended while starting, with exit code {worker.process.exitcode}. Workers "
-                'import the main script, so it must search under `if __name__ == "__main__":`.'
-            ) from None
+
+def _end(process: Any) -> None:
+    process.kill()  # A busy worker could take any time to notice a gentler request.
+    process.join()
 
 
 def _dump(value: Any, what: str) -> bytes:
@@ -173,55 +207,51 @@ def _dump(value: Any, what: str) -> bytes:
 
 # The rest runs in a worker.
 
-_rollouts: Rollouts
+
+def _serve(pipe: connection.Connection, lifeline: connection.Connection) -> None:
+    _follow_parent(lifeline)
+    rollouts = None
+    with suppress(EOFError, OSError):  # The parent is gone.
+        while message := pipe.recv_bytes():
+            try:
+                if rollouts is None:
+                    rollouts = _set_up(pickle.loads(message))
+                    answer: Any = rollouts.num_actions
+                else:
+                    answer = rollouts.run(pickle.loads(message))
+                reply = _dump((answer, None), "a snapshot")
+            except BaseException as error:
+                reply = _dump_error(error)
+            pipe.send_bytes(reply)
 
 
-def _follow_parent() -> None:
+def _follow_parent(lifeline: connection.Connection) -> None:
     """Ends this process when its parent ends, even by SIGKILL."""
+    if sys.platform == "linux":
+        # The kernel does it as the pipe closes. The thread cannot while native code has the GIL.
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
 
     def wait_and_exit() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
+        lifeline.poll(None)
         os._exit(1)
 
     threading.Thread(target=wait_and_exit, daemon=True).start()
 
 
-def _set_up(recipe: Recipe) -> int:
-    global _rollouts
-    _rollouts = Rollouts(recipe)
+def _set_up(recipe: Recipe) -> Rollouts:
+    rollouts = Rollouts(recipe)
     if "torch" in sys.modules:  # The workers already fill the cores.
         sys.modules["torch"].set_num_threads(1)
-    return _rollouts.num_actions
+    return rollouts
 
 
-def _run(task: Task) -> Outcome:
-    return _rollouts.run(task)
-
-
-def _call(function: Callable[[Any], Any], argument: bytes) -> bytes:
+def _dump_error(error: BaseException) -> bytes:
+    text = "".join(traceback.format_exception(error))
     try:
-        return _dump(function(pickle.loads(argument)), "a snapshot")
-    except Exception as error:
-        if _survives(pickle, error):
-            raise
-        if _survives(cloudpickle, error):
-            raise _CarriedError(error) from error
-        raise RuntimeError(f"{type(error).__name__}: {error}") from error
-
-
-def _survives(pickler: Any, error: Exception) -> bool:
-    """An exception that the caller cannot unpickle would pass for the death of its worker."""
-    try:
-        pickle.loads(pickler.dumps(error))
+        reply = cloudpickle.dumps((error, text))
+        pickle.loads(reply)  # One whose constructor takes other arguments fails only here.
     except Exception:
-        return False
-    return True
-
-
-class _CarriedError(Exception):
-    """Arrives in the caller as the exception that it holds."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (cloudpickle.dumps(self.args[0]),)
+        reply = pickle.dumps((RuntimeError(f"{type(error).__name__}: {error}"), text))
+    return reply

@@ -2,12 +2,15 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image, ImageSequence
 
 import ez
 from ez.cli import main
+from ez.sim.video import record_video
 
 
 def plan(capsys, command):
@@ -21,6 +24,7 @@ def test_the_flags(capsys):
     assert set(re.findall(r"--[a-z-]+", capsys.readouterr().out)) == {
         *("--simulations", "--workers", "--episodes", "--max-steps", "--seed", "--rollout-steps"),
         *("--discount", "--policy", "--value-mix", "--video", "--json", "--help"),
+        *("--max-width", "--clairvoyant"),
     }
 
 
@@ -45,6 +49,20 @@ def test_the_return_of_a_game_is_the_first_players(capsys):
     for stones, expected in ((1, -1), (2, 1)):
         game = f"open_spiel:nim(pile_sizes={stones};0)"
         assert plan(capsys, f"{game} --simulations 8 --workers 1")["mean_return"] == expected
+
+
+def test_every_reply_of_a_game_can_be_tried(capsys, monkeypatch):
+    pytest.importorskip("pyspiel")
+    widths, make_search = [], ez.sim.UCTSearch
+
+    def recording(*given, **settings):
+        widths.append((search := make_search(*given, **settings)).max_width)
+        return search
+
+    monkeypatch.setattr(ez.sim, "UCTSearch", recording)
+    for task in ("open_spiel:connect_four", "open_spiel:connect_four --max-width 2", "CartPole-v1"):
+        plan(capsys, f"{task} --simulations 1 --max-steps 1")
+    assert widths == [7, 2, 5]
 
 
 def test_a_policy_from_a_checkpoint_guides_the_search(capsys, monkeypatch):
@@ -84,13 +102,27 @@ def test_the_video_has_a_frame_for_each_position(capsys, tmp_path, name, module)
     assert len(imageio.imread(tmp_path / "play.gif")) == 5
 
 
+def test_a_video_is_written_as_it_goes_in_each_frames_own_colours(tmp_path):
+    colours = [(255, 0, 0), (0, 99, 0), (1, 2, 250)]
+    pictures = iter(np.full((200, 160, 3), colour, np.uint8) for colour in [colours[0], *colours])
+    path, sizes = tmp_path / "play.gif", [0]
+    with record_video(path, SimpleNamespace(render=lambda: next(pictures))) as add_picture:
+        for _ in colours:
+            add_picture()
+            sizes.append(path.stat().st_size)
+    assert sizes == sorted(set(sizes))
+    with Image.open(path) as video:
+        frames = [frame.convert("RGB") for frame in ImageSequence.Iterator(video)]
+    assert [frame.getcolors() for frame in frames] == [[(200 * 160, each)] for each in colours]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("Nowhere-v0", "cannot make the environment Nowhere-v0"),
         ("Pendulum-v1", "Discrete"),
         ("CartPole-v1 --episodes 0", "--episodes must be at least 1"),
-        ("CartPole-v1 --workers -1", "workers must be at least 0"),
+        ("CartPole-v1 --workers -1", "workers must be between 0 and 1024"),
         ("CartPole-v1 --value-mix 1", "needs --policy"),
         ("open_spiel:tic_tac_toe --video nowhere/play.gif", "a writable folder"),
         ("open_spiel:tic_tac_toe --video play.txt", "use .gif"),

@@ -45,6 +45,7 @@ def test_the_public_surface():
         "value_mix": 0.5,
         "exploration": 2.0,
         "policy": None,
+        "clairvoyant": False,
     }
     assert list(inspect.signature(Transition).parameters) == [
         *("observation", "reward", "done", "legal", "switch_player")

@@ -191,9 +191,12 @@ def test_a_search_that_is_dropped_ends_its_workers():
     wait_for(lambda: not multiprocessing.active_children())
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "kill"])
+@pytest.mark.parametrize("how", ["ctrl-c", "kill", "kill in native code"])
 def test_no_process_outlives_its_parent(tmp_path, how):
-    with start_script(tmp_path, STUCK_SCRIPT) as parent:
+    if "native" in how and sys.platform != "linux":
+        pytest.skip("only Linux can end it")
+    script = STUCK_SCRIPT.replace("Stuck", "HoldingTheGil") if "native" in how else STUCK_SCRIPT
+    with start_script(tmp_path, script) as parent:
         try:
             wait_for(lambda: len(list(tmp_path.glob("*.pid"))) == 2)
             children = psutil.Process(parent.pid).children(recursive=True)
@@ -203,6 +206,44 @@ def test_no_process_outlives_its_parent(tmp_path, how):
         finally:
             parent.kill()
         wait_for(lambda: all(map(has_ended, children)))
+
+
+FORKING_SCRIPT = """
+import multiprocessing, threading
+from ez.sim import UCTSearch
+from toy_simulators import Wages
+
+search = UCTSearch(Wages, num_simulations=8, workers=1)
+
+def report():
+    try:
+        print(search(Wages()).visits.sum(), flush=True)
+    except RuntimeError as error:
+        print(error, flush=True)
+
+if __name__ == "__main__":
+    starter = threading.Thread(target=report)  # The workers must outlive it.
+    starter.start()
+    starter.join()
+    (worker,) = multiprocessing.active_children()
+    for daemon in (False, True):
+        child = multiprocessing.get_context("fork").Process(target=report, daemon=daemon)
+        child.start()
+        child.join()
+    report()
+    print(multiprocessing.active_children() == [worker])
+"""
+
+
+def test_a_started_search_works_in_a_forked_child_and_need_not_be_closed(tmp_path):
+    with start_script(tmp_path, FORKING_SCRIPT) as parent:
+        try:
+            printed, _ = parent.communicate(timeout=120)
+        finally:
+            parent.kill()
+    first, forked, daemonic, last, has_the_same_worker = printed.splitlines()
+    assert (first, forked, last, has_the_same_worker) == ("8", "8", "8", "True")
+    assert "Search with workers=0 there" in daemonic and parent.returncode == 0
 
 
 def test_a_script_without_a_main_guard_is_told_so(tmp_path):

@@ -1,6 +1,8 @@
 """Small simulators with known answers. Workers import this module, so it stays light."""
 
+import ctypes
 import os
+import random
 import signal
 import time
 from pathlib import Path
@@ -93,3 +95,26 @@ class Stuck(Paths):
     def step(self, action):
         Path(self.folder, f"{os.getpid()}.pid").touch()
         time.sleep(600)
+
+
+class HoldingTheGil(Stuck):
+    def step(self, action):
+        Path(self.folder, f"{os.getpid()}.pid").touch()
+        ctypes.PyDLL(None).sleep(600)
+
+
+class Gamble(Paths):
+    """Action 0 pays 0.5, and action 1 pays 1 with some chance. The choice may be the opponent's,
+    after a first move that changes nothing."""
+
+    def __init__(self, chance, opponents_choice=False):
+        self.chance = chance
+        super().__init__(length=1 + opponents_choice, two_players=opponents_choice)
+
+    def reseed(self, seed):
+        self.rng = random.Random(seed)
+
+    def reward(self, path):
+        if not self.ends(path):
+            return 0.0
+        return float(self.rng.random() < self.chance) if path[-1] else 0.5

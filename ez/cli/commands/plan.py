@@ -16,7 +16,7 @@ from typing import Any
 from ..display import print_results
 
 # The flags that are settings of UCTSearch. One that is None keeps the default there.
-_SETTINGS = ("workers", "rollout_steps", "value_mix")
+_SETTINGS = ("workers", "rollout_steps", "value_mix", "max_width", "clairvoyant")
 # Chosen on CartPole, whose cart drifts off the track more often without a discount.
 _DISCOUNT = 0.95
 
@@ -30,6 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-steps", type=int, metavar="N", help="stop an episode after this many moves")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
     add("--rollout-steps", type=int, metavar="N", help="the longest rollout (default: 100)")
+    add(
+        "--max-width", type=int, metavar="N", help="children of a node (default: 5; in a game, all)"
+    )
+    add("--clairvoyant", action="store_true", help="let the search see the dice that will fall")
     add("--discount", type=float, metavar="X", help=f"default: {_DISCOUNT}, or the policy's own")
     add("--policy", type=Path, metavar="CHECKPOINT", help="a trained run that guides the search")
     add("--value-mix", type=float, metavar="X", help="the weight of its value (default: 0.5)")
@@ -47,6 +51,9 @@ def run(args: argparse.Namespace) -> None:
     optional_integer("--max-steps", args.max_steps, 1)
     if args.value_mix is not None and args.policy is None:
         raise ValueError("--value-mix needs --policy, which supplies the values")
+    simulator = ez.sim.make(args.env)
+    if args.max_width is None and getattr(simulator, "num_players", 1) == 2:
+        args.max_width = simulator.num_actions  # A reply that is never tried may be the win.
     search = ez.sim.UCTSearch(
         partial(ez.sim.make, args.env),
         num_simulations=args.simulations,
@@ -54,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
         policy=ez.load_policy(args.policy) if args.policy else None,
         **{name: getattr(args, name) for name in _SETTINGS if getattr(args, name) is not None},
     )
-    scores = _play(search, ez.sim.make(args.env), args)
+    scores = _play(search, simulator, args)
 
     returns = [score.total_reward for score in scores]
     moves = sum(score.moves for score in scores)

@@ -1,0 +1,116 @@
+"""A search draws its own dice, and its values are means over them."""
+
+import json
+import pickle
+import random
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from toy_simulators import Gamble
+
+from ez.cli import main
+from ez.sim import UCTSearch, make
+
+
+class Coin(gym.Env):
+    """Pays 1 for calling a toss, which comes from the kind of generator that `source` names."""
+
+    observation_space = gym.spaces.Discrete(1)
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, source="np_random"):
+        self.source = source
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.nested = {
+            "np_random": lambda: self.np_random,
+            "Generator": lambda: np.random.Generator(np.random.Philox(seed)),
+            "RandomState": lambda: np.random.RandomState(seed),
+            "Random": lambda: random.Random(seed),
+            "torch": lambda: torch.Generator().manual_seed(seed),
+        }[self.source]()
+        return 0, {}
+
+    def step(self, action):
+        is_torch = self.source == "torch"
+        draw = torch.rand((), generator=self.nested) if is_torch else self.nested.random()
+        return 0, float(action == int(draw < 0.5)), True, False, {}
+
+
+SOURCES = ["np_random", "Generator", "RandomState", "Random", "torch"]
+for source in SOURCES:
+    gym.register(f"Coin_{source}-v0", Coin, kwargs={"source": source})
+
+
+def mean_return(capsys, command):
+    assert main(["plan", *command.split(), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)["mean_return"]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_fair_coin_is_called_half_of_the_time(capsys, source):
+    command = f"Coin_{source}-v0 --simulations 2 --episodes 100"
+    assert mean_return(capsys, command) == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_clairvoyant_search_calls_every_toss(capsys):
+    assert mean_return(capsys, "Coin_np_random-v0 --simulations 2 --episodes 20 --clairvoyant") == 1
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("chance", "best"), [(0.3, 0), (0.7, 1)])
+def test_a_gamble_is_worth_its_mean(chance, best, workers):
+    build = partial(Gamble, chance)
+    with UCTSearch(build, num_simulations=400, workers=workers, exploration=8) as search:
+        results = [search(build(), seed=seed) for seed in range(5)]
+    assert [result.action for result in results] == [best] * 5
+    assert np.mean([result.q_values for result in results], 0) == pytest.approx(
+        [0.5, chance], abs=0.08
+    )
+
+
+def test_the_opponent_takes_the_gamble_only_if_it_pays():
+    for chance, loss in [(0.1, 0.5), (0.9, 0.9)]:
+        build = partial(Gamble, chance, opponents_choice=True)
+        result = UCTSearch(build, num_simulations=2000, exploration=8)(build(), seed=0)
+        assert result.value == pytest.approx(-loss, abs=0.08)  # At random it would be 0.2 more.
+
+
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "open_spiel:pig(winscore=10)"])
+def test_the_real_dice_neither_matter_nor_move(name):
+    if name.startswith("open_spiel"):
+        pytest.importorskip("pyspiel")
+    search, simulator = UCTSearch(partial(make, name), num_simulations=60), make(name)
+    found, played = [], []
+    for seed in (1, 2, 1):
+        simulator.reset(seed)
+        if len(found) < 2:
+            found.append(search(simulator, seed=0).visits.tolist())
+        played.append(pickle.dumps(simulator.step(0).observation))
+    assert found[0] == found[1] and played[0] == played[2]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        partial(make, "CartPole-v1"),
+        partial(make, "FrozenLake-v1", is_slippery=False, desc=["SF", "FG"]),  # It draws even so.
+    ],
+)
+def test_without_dice_that_matter_the_search_is_the_clairvoyant_one(build):
+    plain, seeing = (
+        UCTSearch(build, num_simulations=20, discount=0.9, clairvoyant=flag)(build(), seed=0)
+        for flag in (False, True)
+    )
+    assert plain.q_values.tolist() == seeing.q_values.tolist()
+
+
+def test_a_game_whose_legal_moves_follow_the_dice_is_searched_legally():
+    pytest.importorskip("pyspiel")
+    build = partial(make, "open_spiel:einstein_wurfelt_nicht")
+    result = UCTSearch(build, num_simulations=200, rollout_steps=2)(simulator := build(), seed=0)
+    assert result.visits[simulator.current.legal].sum() == 200
