@@ -7,6 +7,3 @@ learning_rate: 2e-3
 td_steps: 10
 search:
   num_simulations: 8
-network:
-  value_limit: 100  # The most that a reward of 1 a step is worth at this discount.
-  reward_limit: 1

@@ -13,5 +13,3 @@ learning_rate: 2e-3
 noise_beta: 1
 network:
   hidden_size: 128
-  value_limit: 270
-  reward_limit: 8

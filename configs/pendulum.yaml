@@ -6,6 +6,3 @@ eval_every: 2000
 discount: 0.98
 learning_rate: 2e-3
 noise_beta: 1
-network:
-  value_limit: 800
-  reward_limit: 17

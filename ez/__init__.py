@@ -48,7 +48,7 @@ _HOMES = {
     "get_include": ".mcts.headers",
     "load_policy": ".train.policy",
 }
-_SUBPACKAGES = ("mcts", "reanalyze", "sim")
+_SUBPACKAGES = ("mcts", "reanalyze", "sim", "train")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """Replay of recent steps, from several environments, while their episodes still run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,10 @@ class Window:
     rewards: np.ndarray  # [B, K]; 0 past the end
     real: np.ndarray  # bool [B, K]: the step from rows[:, k] to rows[:, k + 1] was played
     terminal: np.ndarray  # bool [B, K + 1]
+
+    def signed(self, sides: np.ndarray) -> "Window":
+        """With each reward times the sign [B, K + 1] of the position from which it was earned."""
+        return replace(self, rewards=self.rewards * sides[:, :-1])
 
 
 class Replay:
@@ -44,7 +48,7 @@ class Replay:
         self._extent = 0  # No row from here on has been written.
         self._rng = np.random.default_rng(seed)
         self._max_priority = 1.0
-        self._frames: Observation = {}
+        self.frames: Observation = {}  # By row. Made at the first `start`.
         self._columns: list[tuple[np.ndarray, Any]] = []
         self._actions = self.add_column(action_shape, np.float32 if action_shape else np.int64)
         self._rewards = self.add_column((), np.float32)
@@ -63,8 +67,8 @@ class Replay:
 
     def start(self, lane: int, observation: Observation) -> None:
         """Begins an episode. The lane's previous one, unless terminated, counts as truncated."""
-        if not self._frames:
-            self._frames = {
+        if not self.frames:
+            self.frames = {
                 name: np.zeros((self.size, *frame.shape), frame.dtype)
                 for name, frame in observation.items()
             }
@@ -72,7 +76,7 @@ class Replay:
         self._extent = max(self._extent, row + 1)
         for column, fill in self._columns:
             column[row] = fill
-        for name, frames in self._frames.items():
+        for name, frames in self.frames.items():
             frames[row] = observation[name]
         self._usable[row] = True
         self._added_at[row] = self.steps_added
@@ -92,8 +96,8 @@ class Replay:
         self._step[self.heads[lane]] = self._step[row] + 1
         self._terminal[self.heads[lane]] = terminated
 
-    def add_episode(self, episode: Episode) -> None:
-        """Stores a whole episode. Use it before play begins: it takes over a lane."""
+    def add_episode(self, episode: Episode) -> np.ndarray:
+        """Stores a whole episode, and gives its rows. It takes over a lane, so play comes later."""
         lane = int(np.where(self.heads < 0, -1, self._added_at[self.heads]).argmin())
         for step in range(len(episode) + 1):
             frame = {name: values[step] for name, values in episode.observations.items()}
@@ -102,12 +106,17 @@ class Replay:
             else:
                 ends = episode.terminated and step == len(episode)
                 self.add(lane, episode.actions[step - 1], episode.rewards[step - 1], frame, ends)
+        return (self.heads[lane] - np.arange(len(episode), -1, -1) * self.lanes) % self.size
+
+    def stack_rows(self, rows: np.ndarray) -> np.ndarray:
+        """[*rows.shape, frame_stack], oldest first; an episode's first row repeats."""
+        back = np.minimum(np.arange(self.frame_stack)[::-1], self._step[rows][..., None])
+        return (rows[..., None] - back * self.lanes) % self.size
 
     def observations(self, rows: np.ndarray) -> Observation:
-        """[*rows.shape, frame_stack, ...], oldest first; an episode's first frame repeats."""
-        back = np.minimum(np.arange(self.frame_stack)[::-1], self._step[rows][..., None])
-        stack = (rows[..., None] - back * self.lanes) % self.size
-        return {name: frames[stack] for name, frames in self._frames.items()}
+        """[*rows.shape, frame_stack, ...]"""
+        stack = self.stack_rows(rows)
+        return {name: frames[stack] for name, frames in self.frames.items()}
 
     def window(self, rows: np.ndarray, length: int) -> Window:
         ahead = (rows[:, None] + np.arange(length) * self.lanes) % self.size
@@ -125,6 +134,15 @@ class Replay:
     def age(self, rows: np.ndarray) -> np.ndarray:
         """How many steps were added after each row."""
         return self.steps_added - self._added_at[rows]
+
+    def added_at(self, rows: np.ndarray) -> np.ndarray:
+        """Changes when a row is reused."""
+        return self._added_at[rows]
+
+    def typical_reward(self) -> float:
+        """The mean size of the rewards that are not 0, or 0 if there are none."""
+        sizes = np.abs(self._rewards[: self._extent])
+        return float(sizes.sum(dtype=np.float64) / max(1, np.count_nonzero(sizes)))
 
     def positions(self) -> np.ndarray:
         """Every row that has a value: all but the terminal ones."""

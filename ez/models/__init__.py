@@ -1,1 +1,1 @@
-"""Reference networks. Internal; `agent.Agent` joins one to a search."""
+"""The networks, and `agent.Agent`, which joins one to a search. Internal."""

@@ -1,18 +1,22 @@
-"""A world model joined to the search that plans with it."""
+"""A world model joined to the search that plans with it: the one planner of acting, evaluation and
+reanalysis."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import ez
 
-from .encoders import legal_actions, to_tensors
-from .settings import AgentSettings
+from .encoders import Batch, legal_actions, to_tensors
+from .own_network import OwnModel
+from .searches import make_search
+from .settings import AgentSettings, DeviceSettings, upgraded
+from .sizes import built_if_it_fits
 from .spaces import Spaces
-from .world_model import WorldModel
+from .world_model import StockModel, WorldModel
 
 
 def load_weights(module: torch.nn.Module, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
@@ -25,74 +29,110 @@ def load_weights(module: torch.nn.Module, tensors: Mapping[str, Tensor], prefix:
     module.load_state_dict({name: tensors[prefix + name] for name in own})
 
 
+def agent_class(learner: str) -> type["Agent"] | None:
+    """None for a learner that does not search."""
+    from .game_agents import AlphaZeroAgent, MuZeroAgent  # They build on this module.
+
+    return {"efficientzero": Agent, "muzero": MuZeroAgent, "alphazero": AlphaZeroAgent}.get(learner)
+
+
 class Agent:
     """`agent.search(agent.model, agent.root(observation))` plans for a batch of observations."""
+
+    schema: type[AgentSettings] = AgentSettings
+    has_dynamics = True
 
     def __init__(
         self, settings: AgentSettings, spaces: Spaces, device: str | torch.device = "cpu"
     ) -> None:
+        if settings.search.solver and self.has_dynamics:
+            raise ValueError("search.solver needs true rules, which only learner=alphazero has")
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
-        self.network = WorldModel(spaces, settings.frame_stack, settings.network)
-        self.network.to(device).eval()
-        self.model: Any = self._recurrent_inference
+        self.network = self._make_network(spaces).to(device).eval()
+        self.model: Any = self._step
         if settings.network.value_prefix:
             self.model = ez.ValuePrefix(self.model, horizon=settings.network.prefix_horizon)
-        sampler = None
-        if not spaces.discrete:
-            candidates = settings.search.num_top_actions
-            from_policy = max(1, candidates // 4)
-            self.num_explore = candidates - from_policy
-            sampler = ez.GaussianSampler(
-                num_policy=from_policy,
-                num_explore=self.num_explore,
-                low=spaces.low,
-                high=spaces.high,
-            )
-        self.search = ez.GumbelSearch(
-            discount=settings.discount, sampler=sampler, **settings.search.model_dump()
-        )
+        self.rebuild_search()
 
-    @classmethod
-    def from_checkpoint(cls, checkpoint: Any, device: str | torch.device = "cpu") -> "Agent":
+    @staticmethod
+    def from_checkpoint(checkpoint: Any, device: str | torch.device = "cpu") -> "Agent":
         """Rebuilds the agent of what `ez.data.checkpoint.load_checkpoint` returned."""
-        if (learner := checkpoint.config["learner"]) != "efficientzero":
+        config = upgraded(checkpoint.config)
+        if (kind := agent_class(learner := config["learner"])) is None:
             raise ValueError(f"a checkpoint of the {learner} learner has no model to search with")
-        settings = {key: checkpoint.config[key] for key in AgentSettings.model_fields}
-        agent = cls(AgentSettings(**settings), Spaces(**checkpoint.spaces), device)
-        load_weights(agent.network, checkpoint.tensors, "network.")
+        keys = kind.schema.model_fields.keys() - DeviceSettings.model_fields.keys()
+        settings = kind.schema(**{key: config[key] for key in keys})
+        agent = kind(settings, Spaces(**checkpoint.spaces), device)
+        agent.load(checkpoint.tensors, "network.")
         return agent
 
+    def load(self, tensors: Mapping[str, Tensor], prefix: str = "") -> None:
+        load_weights(self.network, tensors, prefix)
+        self.rebuild_search()
+
+    def rebuild_search(self) -> None:
+        """To be called when the rewards' unit may have changed."""
+        unit = float(self.network.value_support.unit.size)
+        self.search = make_search(self.settings, self.spaces, unit)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        if self.settings.precision == "float32":
+            return nullcontext()  # Not `enabled=False`, which would undo a caller's own autocast.
+        # A CUDA graph must cast the weights itself, or it would go on using old copies.
+        dtype = getattr(torch, self.settings.precision)
+        return torch.autocast(self.device.type, dtype, cache_enabled=False)
+
     @torch.no_grad()
-    def root(self, observation: Mapping[str, np.ndarray]) -> "ez.Root":
+    def root(self, observation: Mapping[str, Any]) -> "ez.Root":
         """`observation` has arrays [B, frame_stack, ...], as from `Episode.stacked`."""
-        tensors = to_tensors(observation, self.device)
-        latent = self.network.trunk.represent(tensors)
-        fields = {"legal": legal_actions(tensors), **self._predict(latent)}
-        if self.network.lstm is None:
+        tensors = self._inputs(observation)
+        with self.autocast():
+            latent = self.network.represent(tensors)
+            fields = {"legal": legal_actions(tensors), **self._predict(latent)}
+        if not self.settings.network.value_prefix:
             return ez.Root(state=(latent, None), **fields)
-        zeros = latent.new_zeros(len(latent), self.network.lstm.hidden_size)
+        zeros = latent.new_zeros(len(latent), self.settings.network.lstm_size)
         return self.model.root(ez.Root(state=(latent, (zeros, zeros)), **fields))
 
     @torch.no_grad()
-    def policy_action(self, observation: Mapping[str, np.ndarray]) -> Tensor:
+    def policy_action(self, observation: Mapping[str, Any]) -> Tensor:
         """The bare policy's likeliest action, without any search."""
-        network, tensors = self.network, to_tensors(observation, self.device)
-        policy = network.policy_head(network.trunk.represent(tensors))
+        network, tensors = self.network, self._inputs(observation)
+        with self.autocast():
+            policy, _ = network.predict(network.represent(tensors))
         if not self.spaces.discrete:
             mean, _ = network.gaussian(policy)
             return network.action_centre + network.action_radius * mean.tanh()
         legal = legal_actions(tensors)
         return (policy if legal is None else policy.masked_fill(~legal, -torch.inf)).argmax(1)
 
-    def _recurrent_inference(self, state: Any, action: Tensor) -> "ez.Step":
+    def _make_network(self, spaces: Spaces) -> WorldModel:
+        if self.settings.network.factory:
+            return OwnModel(spaces, self.settings, has_dynamics=self.has_dynamics)
+        return built_if_it_fits(lambda: StockModel(spaces, self.settings))
+
+    def _inputs(self, observation: Mapping[str, Any]) -> Batch:
+        names = {*self.network.spaces.observations, "legal"} & observation.keys()
+        return to_tensors({name: observation[name] for name in names}, self.device)
+
+    def _step(self, state: Any, action: Tensor) -> "ez.Step":
         network = self.network
-        latent, memory, features = network.advance(state[0], state[1], action)
-        reward = network.reward_support.scalar(network.reward_head(features))
-        return ez.Step(state=(latent, memory), reward=reward, **self._predict(latent))
+        with self.autocast():
+            latent, memory, features = network.advance(state[0], state[1], action)
+            return ez.Step(
+                state=(latent, memory),
+                reward=network.reward_support.scalar(network.reward_head(features)),
+                discount=self._discount(state[0], latent),
+                **self._predict(latent),
+            )
+
+    def _discount(self, latent: Tensor, following: Tensor) -> Tensor | None:
+        """None leaves it to the search."""
+        return None
 
     def _predict(self, latent: Tensor) -> dict[str, Any]:
-        value = self.network.value_support.scalar(self.network.value_head(latent))
-        policy = self.network.policy_head(latent)
+        policy, value = self.network.predict(latent)
+        value = self.network.value_support.scalar(value)
         if self.spaces.discrete:
             return {"value": value, "logits": policy}
         mean, std = self.network.gaussian(policy)

@@ -91,7 +91,7 @@ class Encoder(nn.Module):
         """With `raw`, vectors are neither standardised nor clamped, and `track` does nothing."""
         super().__init__()
         streams = spaces.observations
-        self.image_names = [name for name, stream in streams.items() if stream.is_image]
+        self.image_names = spaces.images
         self.vector_names = [name for name in streams if name not in self.image_names]
         self.images = nn.ModuleList(
             _convolutions(streams[name], frame_stack, size) for name in self.image_names

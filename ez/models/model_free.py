@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from .encoders import Batch, Encoder, legal_actions, mlp
 from .spaces import Spaces, Stream
-from .support import Support
+from .support import RewardUnit, ScalarSupport
 from .world_model import WorldModel
 
 _ILLEGAL = -1e9  # Finite, so that a position with no legal action gives no NaN.
@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     frame_stack: int
     hidden_size: int
     standardize: bool
+    legacy_values: bool
 
     def encoder(self, spaces: Spaces) -> Encoder:
         return Encoder(spaces, self.frame_stack, self.hidden_size, raw=not self.standardize)
@@ -50,8 +51,10 @@ class QNetwork(nn.Module):
         super().__init__()
         self.encoder = layout.encoder(spaces)
         self.head = layout.head(1 + spaces.num_actions)
+        self.unit = RewardUnit(legacy=layout.legacy_values)
 
     def q_values(self, observation: Batch) -> Tensor:
+        """[B, A], in the rewards' unit."""
         value, advantages = self._parts(observation)
         return value + (advantages - advantages.amax(1, keepdim=True))
 
@@ -59,7 +62,7 @@ class QNetwork(nn.Module):
         # Logits follow the order of Q alone, since its gaps depend on the scale of the rewards.
         value, advantages = self._parts(observation)
         ranks = advantages.argsort(dim=1, descending=True, stable=True).argsort(1)
-        return masked(-_LOGIT_PER_RANK * ranks, observation), value[:, 0]
+        return masked(-_LOGIT_PER_RANK * ranks, observation), value[:, 0] * self.unit.size
 
     def _parts(self, observation: Batch) -> tuple[Tensor, Tensor]:
         output = self.head(self.encoder(observation))
@@ -76,7 +79,7 @@ class PolicyValueNetwork(nn.Module):
         self.policy_head = layout.head(spaces.num_actions, zero=True)
         self.value_head = layout.head(1, zero=True)
         # The value is regressed in compressed units, or its gradient would swamp the policy's.
-        self.value_support = Support(bins=1, limit=1.0)
+        self.value_support = ScalarSupport(legacy=layout.legacy_values)
 
     def heads(self, observation: Batch) -> tuple[Tensor, Tensor]:
         """Logits [B, A], and the value as `value_support` reads it [B, 1]."""
@@ -99,10 +102,8 @@ class BarePolicy(nn.Module):
         self.model = model
 
     def forward(self, observation: Batch) -> tuple[Tensor, Tensor]:
-        model = self.model
-        latent = model.trunk.represent(observation)
-        value = model.value_support.scalar(model.value_head(latent))
-        return masked(model.policy_head(latent), observation), value
+        logits, value = self.model.predict(self.model.represent(observation))
+        return masked(logits, observation), self.model.value_support.scalar(value)
 
 
 class SquashedGaussian(nn.Module):
@@ -131,7 +132,7 @@ class TwinCritics(nn.Module):
         super().__init__()
         # The action enters as one more stream, so that it passes through both hidden layers.
         streams = {**spaces.observations, "action": Stream(spaces.action_shape, "float32")}
-        inputs = Spaces(observations=streams)
+        inputs = spaces.with_streams(streams)
         self.frame_stack = layout.frame_stack
         self.twins = nn.ModuleList(
             nn.Sequential(layout.encoder(inputs), layout.head(1)) for _ in range(2)

@@ -1,23 +1,36 @@
 """The part of a config that rebuilds a network and its search."""
 
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    NonNegativeInt,
     PositiveFloat,
-    PositiveInt,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
+
+# The limits of docs/limits.md.
+Width = Annotated[int, Field(gt=0, le=2**16)]
+Horizon = Annotated[int, Field(gt=0, le=10_000)]
+BatchSize = Annotated[int, Field(gt=0, le=2**20)]
+Simulations = Annotated[int, Field(ge=0, le=2**24)]
+Period = Annotated[int, Field(gt=0, le=2**40)]
+Count = Annotated[int, Field(ge=0, le=2**40)]
+FrameStack = Annotated[int, Field(gt=0, le=1024)]
+
+Precision = Literal["float32", "bfloat16", "float16"]
 
 
 class Settings(BaseModel):
     """A section of a config: immutable, and without unknown keys."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants"
+    )
 
     @field_validator("*", mode="before")
     @classmethod
@@ -27,30 +40,84 @@ class Settings(BaseModel):
         return value
 
 
+def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's config in today's keys. One that lacks this key was made by version 0.1."""
+    return {"legacy_values": True, **stored}
+
+
 class NetworkSettings(Settings):
+    factory: str | None = Field(default=None, pattern=r"^[\w.]+:\w+$")  # package.module:function
+    kwargs: dict[str, Any] = Field(default_factory=dict)  # For the factory.
     # "mlp" has a vector as its latent state, even for images. "resnet" keeps a feature map.
     kind: Literal["mlp", "resnet"] = "mlp"
-    latent_size: PositiveInt = 64  # For "resnet", the number of channels.
-    hidden_size: PositiveInt = 64
-    projection_size: PositiveInt = 64  # Of the consistency loss.
-    bins: PositiveInt = 51  # Of the categorical supports; 1 regresses a scalar instead.
-    value_limit: PositiveFloat = 300.0  # The supports span ±limit.
-    reward_limit: PositiveFloat = 300.0
+    latent_size: Width = 64  # For "resnet", the number of channels.
+    blocks: Width = 1  # Residual blocks at the end of a "resnet" encoder.
+    hidden_size: Width = 64
+    projection_size: Width = 64  # Of the consistency loss.
+    bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.
+    value_limit: PositiveFloat | None = None  # The supports span ±limit. None fits the rewards.
+    reward_limit: PositiveFloat | None = None
     value_prefix: bool = False  # An LSTM predicts sums of rewards, so their timing may be off.
-    prefix_horizon: PositiveInt = 5
-    lstm_size: PositiveInt = 64
+    prefix_horizon: Horizon = 5
+    lstm_size: Width = 64
+
+    @model_validator(mode="after")
+    def _check_factory(self) -> "NetworkSettings":
+        if self.kwargs and not self.factory:
+            raise ValueError("network.kwargs needs network.factory")
+        if self.factory and self.value_prefix:
+            raise ValueError("network.value_prefix is for the stock networks, not network.factory")
+        return self
 
 
 class SearchSettings(Settings):
-    num_simulations: NonNegativeInt = 16
-    num_top_actions: int = Field(default=16, ge=2)  # For continuous actions, the candidates.
+    rule: Literal["gumbel", "puct", "belief"] = "gumbel"
+    num_simulations: Simulations = 16
+    eval_simulations: Simulations | None = None  # In their place, when playing for the result.
+    num_top_actions: Width = Field(default=16, ge=2)  # For continuous actions, the candidates.
     # "mctx" stretches any difference between actions to full scale, an untrained model's noise too.
-    variant: Literal["mctx", "efficientzero"] = "efficientzero"
+    variant: Literal["mctx", "efficientzero", "alphazero"] = "efficientzero"
     c_scale: PositiveFloat = 0.1
+    rescale_values: bool = True
+    leaves_per_call: Width | None = None  # None is the rule's default.
+    speculate: Simulations = 0
+    solver: bool = False
+    reuse: bool = False  # Training plays on in the subtree of its last move.
+
+    @model_validator(mode="after")
+    def _check_rule(self) -> "SearchSettings":
+        if self.variant == "alphazero" and self.rule != "puct":
+            raise ValueError("search.variant=alphazero needs search.rule=puct")
+        if not self.rescale_values and (self.rule, self.variant) != ("gumbel", "mctx"):
+            raise ValueError("search.rescale_values=false needs rule=gumbel and variant=mctx")
+        return self
 
 
-class AgentSettings(Settings):
+class DeviceSettings(Settings):
+    """How a network and its search run. They suit a machine, so checkpoints do not impose them."""
+
+    precision: Precision = "float32"
+    tree_device: Literal["auto", "cpu", "cuda"] = "auto"
+    cuda_graph: bool = False
+
+
+class AgentSettings(DeviceSettings):
     discount: float = Field(default=0.99, gt=0, le=1)
-    frame_stack: PositiveInt = 1
+    frame_stack: FrameStack = 1
+    legacy_values: bool = False
     network: NetworkSettings = NetworkSettings()
     search: SearchSettings = SearchSettings()
+
+    @property
+    def usual_value(self) -> float:
+        """What a typical reward at every step is worth, in rewards."""
+        return 1 / max(1 - self.discount, 1 / 300)
+
+
+class GameSettings(AgentSettings):
+    env: str
+    env_kwargs: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def usual_value(self) -> float:
+        return 1.0  # A game is won once.

@@ -12,7 +12,7 @@ class Stream(NamedTuple):
     dtype: str
 
     @property
-    def is_image(self) -> bool:
+    def has_image_shape(self) -> bool:
         """[H, W], [H, W, C] or [C, H, W], with room for a convolution."""
         return len(self.shape) in (2, 3) and sorted(self.shape)[-2] >= 5
 
@@ -26,6 +26,19 @@ class Spaces(BaseModel, frozen=True):
     num_actions: int = 0  # 0 for continuous actions, which have bounds instead.
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
+    tables: tuple[str, ...] = ()  # Streams with an image's shape that are read as vectors.
+
+    def same_task(self, other: "Spaces") -> bool:
+        """Whether observations and actions agree, however a network reads them."""
+        return self.model_dump(exclude={"tables"}) == other.model_dump(exclude={"tables"})
+
+    def with_streams(self, observations: dict[str, Stream]) -> "Spaces":
+        return self.model_copy(update={"observations": observations})
+
+    @property
+    def images(self) -> list[str]:
+        streams = self.observations.items()
+        return [name for name, s in streams if s.has_image_shape and name not in self.tables]
 
     @property
     def discrete(self) -> bool:
@@ -39,3 +52,8 @@ class Spaces(BaseModel, frozen=True):
     def action_size(self) -> int:
         """The number of actions, or of their dimensions."""
         return self.num_actions or len(self.low)
+
+    @property
+    def policy_size(self) -> int:
+        """A logit for each action, or a mean and a spread for each dimension."""
+        return self.num_actions or 2 * len(self.low)

@@ -66,7 +66,7 @@ class ResNetTrunk(nn.Module):
     def __init__(self, spaces: Spaces, frame_stack: int, settings: NetworkSettings) -> None:
         super().__init__()
         (self.name, stream), *others = spaces.observations.items()
-        if others or not stream.is_image:
+        if others or not spaces.images:
             raise ValueError("network.kind=resnet needs one image as the observation; use mlp")
         self.channels = channels = settings.latent_size
         planes = Planes(stream, frame_stack)
@@ -79,7 +79,8 @@ class ResNetTrunk(nn.Module):
             area = [-(-side // 16) for side in area]
         else:
             stem = [_convolution(inputs, channels), nn.ReLU()]
-        self.encoder = nn.Sequential(planes, *stem, Residual(channels, channels))
+        blocks = [Residual(channels, channels) for _ in range(settings.blocks)]
+        self.encoder = nn.Sequential(planes, *stem, *blocks)
         self.from_action = nn.Linear(spaces.action_size, self.ACTION_CHANNELS)
         self.change = _convolution(channels + self.ACTION_CHANNELS, channels)
         self.refine = Residual(channels, channels)

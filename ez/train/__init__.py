@@ -1,1 +1,54 @@
-"""The run loop, environments and learners behind `ez train`. Internal."""
+"""Training from Python (docs/training.md). The names in `__all__` are public; modules are not."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from ..models.shapes import Shapes
+
+__all__ = ["Shapes", "resume", "run"]
+
+
+def run(
+    config: str | Path | Mapping[str, Any],
+    *,
+    out: str | Path | None = None,
+    overrides: Sequence[str] = (),
+    ray: str | None = None,
+    actors: int | None = None,
+) -> dict[str, Any]:
+    """Trains in a new folder, as `ez train` does, and returns the summary with its "folder".
+
+    Args:
+        config: A stock config's name, a YAML file, or the keys themselves as a nested dict.
+        out: A new or empty folder. None takes runs/CONFIG-N.
+        overrides: Changes to the config, such as "search.num_simulations=32".
+        ray: "local", "auto" or a cluster's address, to play and reanalyse on Ray actors.
+        actors: How many. None takes as many as fit, up to `num_envs`.
+    """
+    from .config import load_config, make_config
+    from .runs import loop
+    from .runs.folder import numbered_folder
+
+    if isinstance(config, Mapping):
+        settings = make_config(config, overrides)
+        name = settings.learner
+    else:
+        settings, name = load_config(config, overrides), Path(config).stem
+    with nullcontext(Path(out)) if out else numbered_folder(Path("runs"), name) as folder:
+        return {**loop.train(settings, folder, loop.Cluster(ray, actors)), "folder": str(folder)}
+
+
+def resume(
+    folder: str | Path,
+    *,
+    overrides: Sequence[str] = (),
+    ray: str | None = None,
+    actors: int | None = None,
+) -> dict[str, Any]:
+    """Goes on with a stopped run, as `ez train --resume` does. The rest is as for `run`."""
+    from .runs import loop
+
+    summary = loop.resume(Path(folder), overrides, loop.Cluster(ray, actors))
+    return {**summary, "folder": str(folder)}

@@ -36,6 +36,7 @@ def test_dqn_with_n_steps_priorities_and_a_soft_target(tmp_path):
 
 def test_dqn_learns_from_stored_episodes_alone(corridor_run, tmp_path):
     keys = {"episodes": str(corridor_run), "td_steps": 1, "target_period": 10}
+    keys["learning_rate"] = 0.005
     trained(tmp_path, "dqn", "Corridor-v0", steps=800, **keys)
     assert resume(tmp_path, ["steps=1600"])["eval_return"] == 1
     assert values(tmp_path) == approx(CELL_VALUES, abs=0.05)

@@ -55,9 +55,9 @@ def test_huber_loss_of_an_error_of_three(monkeypatch, delta, loss):
 def test_priorities_follow_the_errors_and_weights_undo_them():
     # The errors are 3 − 6 and 5 − 7, so the steps are drawn 3 : 2 and weighted 2/3 : 1.
     learner = q_learner(td_steps=1, priority_exponent=1, batch_size=20_000, learning_rate=1e-9)
-    learner.update(0)
+    learner.finish_round(0, [learner.update(0)])
     loss = learner.update(learner.config.steps)["value_loss"].item()
-    assert loss == approx(0.6 * 2 / 3 * 2.5 + 0.4 * 1.5, rel=0.01)
+    assert loss == approx(0.6 * 2 / 3 * 0.5 * 3**2 + 0.4 * 0.5 * 2**2, rel=0.01)
     rows, _ = learner.replay.sample_by_priority(20_000, 1)
     assert (rows == 0).mean() == approx(0.6, abs=0.02)
 
@@ -156,7 +156,7 @@ def test_actor_critic_losses(shared):
     # Returns: 7.5 + 0.5 · 11 + 0.25 · 8 = 15, and 3. Advantages: 7 and −5, standardised to ±1.
     losses = learner.losses(np.array([0, 3]))
     assert losses["policy_loss"].item() == approx(-(math.log(1 / 2) - math.log(1 / 4)) / 2)
-    assert losses["value_loss"].item() == approx(0.5)  # Compressed, both errors are 1.
+    assert losses["value_loss"].item() == approx((7**2 + 5**2) / 2 / 6**2 / 2)  # The slope is 6.
     assert losses["entropy"].item() == approx(1.5 * math.log(2))
 
 
@@ -174,4 +174,4 @@ def test_distillation_losses():
     learner.teacher = Teacher(lambda observation: (logits, torch.tensor([24.0])))
     losses = learner.losses(FIRST)
     assert losses["policy_loss"].item() == approx(0.25 * math.log(1 / 2) + 0.75 * math.log(3))
-    assert losses["value_loss"].item() == approx(2 - 0.5)  # 24 is 4 when compressed.
+    assert losses["value_loss"].item() == approx(0.5 * ((24 - 8) / 6) ** 2)

@@ -110,3 +110,13 @@ def test_the_benchmarks_flags(capsys):
     flags = """help model roots actions simulations top leaves-per-call quality scaling rounds
         no-peers json"""
     assert set(re.findall(r"--([\w-]+)", capsys.readouterr().out)) == set(flags.split())
+
+
+def test_the_names_of_training():
+    assert ez.train.__all__ == ["Shapes", "resume", "run"]
+    for function, expected in [
+        (ez.train.run, "config, *, out=None, overrides=(), ray=None, actors=None"),
+        (ez.train.resume, "folder, *, overrides=(), ray=None, actors=None"),
+        (ez.train.Shapes, "*, observations, action, policy, bins"),
+    ]:
+        test_the_signatures(function, expected)

@@ -39,11 +39,25 @@ def test_a_checkpoint_alone_searches_stored_positions():
     assert agent.search(agent.model, root, explore=False).action.tolist() == [1, 0, 1]
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "q_values"),
+    [("lock", 0.2830192, [0.0636495, 0.6379313]), ("aim", -0.3761536, [-0.1241302, -0.1197103])],
+)
+def test_a_stored_checkpoint_gives_the_numbers_that_it_gave(name, value, q_values):
+    agent = Agent.from_checkpoint(load_checkpoint(STORED / name))
+    root = agent.root(next(read_folder(STORED / name / "episodes")).stacked(np.arange(1), 1))
+    assert root.value.item() == pytest.approx(value, abs=1e-5)
+    found = agent.search(agent.model, root, seed=0).q_values[0, :2]
+    assert found.tolist() == pytest.approx(q_values, abs=1e-5)
+
+
 def test_a_stored_run_still_resumes(tmp_path):
     shutil.copytree(STORED / "aim", tmp_path / "run")
     summary = resume(tmp_path / "run", ["steps=1240"])
     assert summary["env_steps"] == 1240
     assert summary["eval_return"] > -0.2
+    assert load_checkpoint(tmp_path / "run").config["legacy_values"]
+    assert resume(tmp_path / "run", ["steps=1272"])["eval_return"] > -0.2
 
 
 @pytest.mark.parametrize(

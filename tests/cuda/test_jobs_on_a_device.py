@@ -18,9 +18,17 @@ SHORT = [
 ]
 REPLAY = [*SHORT, "hidden_size=8", "updates_per_round=1", "batch_size=4"]
 GAME = [*REPLAY, "env=open_spiel:kuhn_poker", "select_every=16"]
+SELF_PLAY = [*QUICK, "steps=30", "env=open_spiel:tic_tac_toe"]
 LEARNERS = {
     "efficientzero": [*QUICK, "steps=30", "env_kwargs={observations: image, masked: true}"],
     "efficientzero-continuous": [*QUICK, "steps=30", "env=Aim-v0"],
+    "efficientzero-frames": [
+        *QUICK,
+        *["steps=30", "env_kwargs.observations=image", "frame_stack=3", "augment=true"],
+        *["priority_exponent=1", "precision=bfloat16", "network.value_prefix=true"],
+    ],
+    "alphazero": SELF_PLAY,
+    "muzero": SELF_PLAY,
     "dqn": [*REPLAY, "env=Noise-v0", "priority_exponent=0.5"],
     "sac": [*REPLAY, "env=Aim-v0"],
     "actor_critic": [*SHORT, "hidden_size=8", "env=Lock-v0"],
@@ -50,7 +58,7 @@ def test_a_learner_trains_resumes_and_is_evaluated(device, name, tmp_path):
     run = tmp_path / "run"
     config = train(name, run)
     commands = [("train", "--resume", run, f"steps={config.steps + 16}"), ("eval", run)]
-    if config.learner == "efficientzero":
+    if config.learner.endswith("zero"):
         folders = ("--checkpoint", run, "--episodes", run / "episodes", "--out", tmp_path / "out")
         commands.append(("reanalyze", *folders, "--device", "cuda"))
     for command in commands:
@@ -59,7 +67,6 @@ def test_a_learner_trains_resumes_and_is_evaluated(device, name, tmp_path):
         assert crossings.sends, f"{command[0]} did not use the device"
 
 
-@pytest.mark.xfail(reason="the learners read each loss by itself")
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "double_oracle"])
 def test_an_update_reads_from_the_device_at_most_once(device, name, tmp_path, monkeypatch):
     kind, rounds = learner_module(name.partition("-")[0]).LEARNER, []
@@ -71,10 +78,11 @@ def test_an_update_reads_from_the_device_at_most_once(device, name, tmp_path, mo
 
     monkeypatch.setattr(kind, "learn", learn)
     only_updates = {
-        "efficientzero": ["reanalyze_per_round=0"],
         "best_response": ["select_every=9999", "steps=80"],
     }
     train(name, tmp_path / "run", *only_updates.get(name.partition("-")[0], []))
     # A round is one update here. Searches for its targets have their own counts.
-    reads = [line for line in min(rounds[-3:], key=len) if "mcts/" not in line]
+    searches = ("mcts/", "acting/player.py", "search/targets.py", "models/game_agents.py")
+    of_updates = [[line for line in r if not any(s in line for s in searches)] for r in rounds[-3:]]
+    reads = min(of_updates, key=len)  # One round also reads the rewards' unit.
     assert len(reads) <= 1, " ".join(reads)

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ez.train.config import config_text, known_keys, load_config, stock_configs
-from ez.train.learners.search.efficientzero import Config
+from ez.train.learners.search.muzero import Config
 
 TEXT = "env: CartPole-v1\nlearning_rate: 1e-4\nsteps: 2e3\nsearch:\n  num_simulations: 4\n"
 
@@ -67,5 +67,7 @@ def test_a_bad_file_is_explained(tmp_path, text, message):
 
 
 def test_every_key_is_documented():
-    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    pages = ("training.md", "self-play.md")
+    manual = "".join((docs / page).read_text(encoding="utf-8") for page in pages)
     assert {key for key in known_keys(Config) if f"`{key}`" not in manual} <= {"network", "search"}

@@ -8,7 +8,6 @@ from toy_tasks import quick_config
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import Episode
 from ez.models.spaces import Spaces, Stream
-from ez.models.support import Support
 from ez.train.config import load_config, make_config
 from ez.train.learners.search.augment import augment
 from ez.train.runs.evaluation import evaluate_checkpoint, make_learner
@@ -48,6 +47,8 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "env_kwargs.masked=true search.variant=efficientzero",
         "env_kwargs.actions=box noise_beta=1 network.value_prefix=true network.prefix_horizon=2",
         "env_kwargs.actions=box search.num_simulations=0 search_targets=false",
+        "search.rule=puct search.leaves_per_call=2 search.reuse=true precision=bfloat16",
+        "precision=float16 priority_exponent=1 search.eval_simulations=0",
         "env_kwargs.observations=dict augment=true frame_stack=2",
         "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
         "env_kwargs.observations=screen network.kind=resnet augment=true env_kwargs.actions=box",
@@ -103,7 +104,7 @@ def learner_after(rewards, terminated, *overrides):
 def test_value_targets_of_old_steps_mix_in_the_search():
     settings = "discount=0.5 td_steps=1 unroll_steps=3 search_value_age=3 search_value_weight=0.25"
     learner = learner_after([1, 2, 4], True, *settings.split())
-    learner.network_values[:3], learner.search_values[:3] = 10, 22
+    learner.targets.network_values[:3], learner.targets.search_values[:3] = 10, 22
     targets = learner.value_targets(learner.replay.window(np.array([0]), 4))
     assert targets.tolist() == [[0.75 * (1 + 5) + 0.25 * 22, 2 + 5, 4, 0]]
 
@@ -111,7 +112,8 @@ def test_value_targets_of_old_steps_mix_in_the_search():
 @pytest.mark.parametrize(("terminated", "share"), [(True, 1), (False, 2 / 5)])
 def test_rewards_are_learned_past_a_termination_but_not_a_truncation(terminated, share):
     learner = learner_after([1, 1], terminated)
-    losses, _ = learner.losses(learner.replay.window(np.array([0]), 10))
+    window = learner.replay.window(np.array([0]), 10)
+    losses, _ = learner.losses(window, learner.gather(window))
     assert losses["reward_loss"].item() == pytest.approx(share * np.log(5))  # 5 equal bins.
 
 
@@ -133,27 +135,14 @@ def test_the_search_recovers_rewards_from_trained_prefixes():
     assert result.value.item() == pytest.approx((0 + 1 + 2 + 3 + 4) / 5, abs=0.15)
 
 
-@pytest.mark.parametrize(
-    ("target", "weights"),
-    [(3.0, [0, 0, 0, 1, 0]), (-1.25, [0, 0.5, 0.5, 0, 0]), (99.0, [0, 0, 0, 0, 1])],
-)
-def test_a_support_splits_a_target_between_two_bins(target, weights):
-    support = Support(bins=5, limit=8)  # The bins stand for −8, −3, 0, 3 and 8.
-    logits = torch.tensor([0.1, 0.2, 0.3, 0.15, 0.25]).log()
-    weights = torch.tensor(weights, dtype=torch.float32)
-    assert support.loss(logits, torch.tensor(target)) == pytest.approx(-(weights @ logits))
-    assert support.scalar(weights.log()) == pytest.approx(min(target, 8))
-
-
 @pytest.mark.parametrize("shape", [(9, 9), (9, 9, 1), (1, 9, 9)])
 def test_augmentation_moves_a_stack_as_one_in_every_direction(shape):
     images = np.zeros((200, 2, 9, 9), np.uint8)
     images[:, :, 4, 4] = 100
     spaces = Spaces(observations={"observation": Stream(shape, "uint8")}, num_actions=1)
-    seen = augment(
-        {"observation": images.reshape(200, 2, *shape)}, spaces, np.random.default_rng(0)
-    )
-    moved = seen["observation"].reshape(200, 2, 81)
+    torch.manual_seed(0)
+    seen = augment({"observation": torch.from_numpy(images).view(200, 2, *shape)}, spaces)
+    moved = seen["observation"].reshape(200, 2, 81).numpy()
     assert (moved[:, 0] == moved[:, 1]).all()
     assert {divmod(i, 9) for i in moved[:, 0].argmax(1)} == {
         (y, x) for y in (3, 4, 5) for x in (3, 4, 5)

@@ -205,3 +205,27 @@ def test_tensorboard_gets_the_metrics(tmp_path):
     train(quick_config("tensorboard=true"), tmp_path)
     scalars = events.EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("eval_return")
     assert [(scalar.step, scalar.value) for scalar in scalars] == [(60, 7)]
+
+
+def test_the_best_checkpoint_outlasts_worse_ones_and_a_resume(tmp_path, monkeypatch):
+    scores = iter([1.0, 5.0, 2.0, 4.0, 6.0])
+    monkeypatch.setattr("ez.train.runs.loop.mean_return", lambda *arguments: next(scores))
+    best = tmp_path / "best.safetensors"
+    train(quick_config("eval_every=20"), tmp_path)
+    resume(tmp_path, ["steps=80"])
+    assert load_checkpoint(best).progress["env_steps"] == 40
+    assert main(["eval", str(best)]) == 0
+    resume(tmp_path, ["steps=100"])
+    assert load_checkpoint(best).progress["env_steps"] == 100
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("cartpole --actors 2", "--actors needs --ray"),
+        ("cartpole --ray local --actors 9", "from 1 to num_envs=8"),
+        ("dqn_cartpole --ray local", "needs a learner that searches"),
+    ],
+)
+def test_a_mistaken_cluster_is_refused_before_ray_starts(tmp_path, capsys, arguments, message):
+    assert message in error_line(capsys, "train", *arguments.split(), "--out", tmp_path)

@@ -1,12 +1,14 @@
-"""Train an agent on a Gymnasium environment.
+"""Train an agent on a Gymnasium environment, a board game or stored episodes.
 
 ez train cartpole seed=1 search.num_simulations=32
 ez train my-config.yaml --out runs/mine
 ez train --resume runs/mine steps=50000
+ez train cartpole --ray local --actors 2
 """
 
 import argparse
-from contextlib import nullcontext
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from ..display import print_results
@@ -20,22 +22,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     folder = parser.add_mutually_exclusive_group()
     folder.add_argument("--out", type=Path, metavar="DIR", help="default: runs/CONFIG-N")
     folder.add_argument("--resume", type=Path, metavar="DIR", help="go on with a stopped run")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="play and reanalyse on Ray: local, auto or an address"
+    )
+    parser.add_argument("--actors", type=int, metavar="N", help="default: as many as fit")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
 
 
 def run(args: argparse.Namespace) -> None:
-    from ez.train.config import load_config, stock_configs
-    from ez.train.runs.folder import numbered_folder
-    from ez.train.runs.loop import resume, train
+    from ez import train
+    from ez.train.config import stock_configs
 
-    if args.resume:
-        folder = args.resume
-        summary = resume(folder, [args.config, *args.overrides] if args.config else [])
-    elif args.config:
-        config = load_config(args.config, args.overrides)
-        name = Path(args.config).stem
-        with nullcontext(args.out) if args.out else numbered_folder(Path("runs"), name) as folder:
-            summary = train(config, folder)
-    else:
-        raise ValueError(f"give a YAML file or one of: {', '.join(stock_configs())}")
-    print_results({**summary, "folder": str(folder)}, args.json)
+    cluster = {"ray": args.ray, "actors": args.actors}
+    with redirect_stdout(sys.stderr):  # Ray and the user's own code may print.
+        if args.resume:
+            overrides = [args.config, *args.overrides] if args.config else []
+            summary = train.resume(args.resume, overrides=overrides, **cluster)
+        elif args.config:
+            summary = train.run(args.config, out=args.out, overrides=args.overrides, **cluster)
+        else:
+            raise ValueError(f"give a YAML file or one of: {', '.join(stock_configs())}")
+    print_results(summary, args.json)

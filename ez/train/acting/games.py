@@ -1,6 +1,5 @@
 """OpenSpiel's games, as one player sees them while fixed strategies take the other seats."""
 
-import importlib
 import itertools
 import math
 import re
@@ -12,9 +11,9 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ...models.board_games import PREFIX
+from ...models.own_network import find_function
 from ..config import RunConfig
-
-PREFIX = "open_spiel:"
 
 # (state, player) to {action: probability}, like `action_probabilities` of OpenSpiel's policies.
 Strategy = Callable[[Any, int], Mapping[int, float]]
@@ -99,10 +98,7 @@ def is_script(name: str) -> bool:
 
 def load_script(name: str) -> Strategy:
     """The strategy `package.module:function`, with its answers checked."""
-    module, _, attribute = name.partition(":")
-    function = getattr(importlib.import_module(module), attribute, None)
-    if not callable(function):
-        raise ValueError(f"the module {module} has no function {attribute}")
+    function = find_function(name)
 
     def strategy(state: Any, player: int) -> Mapping[int, float]:
         answer, legal = function(state, player), state.legal_actions(player)

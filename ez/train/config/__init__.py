@@ -1,7 +1,15 @@
 """Configs: YAML files with `key=value` overrides, validated by pydantic."""
 
-from .loading import config_text, known_keys, load_config, make_config
+from .loading import config_text, known_keys, load_config, make_config, stored_config
 from .reading import stock_configs
 from .schema import RunConfig
 
-__all__ = ["RunConfig", "config_text", "known_keys", "load_config", "make_config", "stock_configs"]
+__all__ = [
+    "RunConfig",
+    "config_text",
+    "known_keys",
+    "load_config",
+    "make_config",
+    "stock_configs",
+    "stored_config",
+]

@@ -1,15 +1,19 @@
 """From a config's values to its learner's validated settings."""
 
 import difflib
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from ...models.settings import upgraded
 from ..learners import learner_module
 from .reading import read_values, with_overrides, yaml_text
 from .schema import RunConfig
+
+_MOST_PROBLEMS = 5
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
@@ -23,8 +27,13 @@ def make_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> Run
     try:
         return schema.model_validate(values)
     except ValidationError as error:
-        problems = (_describe(problem, schema) for problem in error.errors())
+        problems = (_describe(problem, schema) for problem in error.errors()[:_MOST_PROBLEMS])
         raise ValueError("; ".join(problems)) from error
+
+
+def stored_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
+    """The config of a checkpoint or a run's folder, whichever version wrote it."""
+    return make_config(upgraded(values), overrides)
 
 
 def config_text(config: RunConfig) -> str:
@@ -52,4 +61,4 @@ def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "model_type":
         message = "this is a section, which holds keys"
-    return f"{key}={problem['input']!r}: {message}" if key else message
+    return f"{key}={reprlib.repr(problem['input'])}: {message}" if key else message

@@ -9,11 +9,13 @@ from typing import Any
 
 _PACKAGES = {
     "actor_critic": "model_free",
+    "alphazero": "search",
     "best_response": "population",
     "distill": "model_free",
     "double_oracle": "population",
     "dqn": "model_free",
     "efficientzero": "search",
+    "muzero": "search",
     "sac": "model_free",
 }
 

@@ -1,5 +1,6 @@
 """What the run loop asks of a learner."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,15 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ...data.episodes import Observation
+from ...data.episodes import Episode, Observation
 from ...data.replay import Replay
 from ...models.agent import load_weights
 from ...models.spaces import Spaces
+from ...models.support import RewardUnit
 from ..config import RunConfig
 from ..envs.wrappers import make_env
 
 # From observations [B, frame_stack, ...] to actions: int64 [B], or float32 [B, D] within bounds.
 Actor = Callable[[Observation], np.ndarray]
+FUSED = torch.__version__ >= "2.4"  # Before that, optimisers were fused only on a GPU.
 
 
 class Learner(nn.Module, ABC):
@@ -27,7 +30,10 @@ class Learner(nn.Module, ABC):
     survive a resume. Random numbers come from `rng` or from torch, both seeded by the run loop.
     """
 
-    plays = True  # False for one that learns from stored episodes. Steps then only pace it.
+    config: Any
+    measured_unit: Tensor
+    # If set, `(config, actor, seed)` to a mean return, in place of episodes in `make_env`.
+    own_match: Any = None
 
     def __init__(self, config: RunConfig, spaces: Spaces, replay: Replay) -> None:
         super().__init__()
@@ -35,6 +41,10 @@ class Learner(nn.Module, ABC):
         self.device = torch.device(config.device)
         self.rng = np.random.default_rng(int(torch.randint(2**62, ())))
         self.optimizers: list[torch.optim.Optimizer] = []
+        self._new_priorities: list[tuple[np.ndarray, Tensor]] = []
+        # 0 until a reward has been seen. It stays on the host, where reading it costs nothing.
+        legacy = config.legacy_values
+        self.register_buffer("measured_unit", torch.tensor(float(legacy)), persistent=not legacy)
 
     @classmethod
     def make_env(cls, config: RunConfig) -> gym.Env:
@@ -58,6 +68,10 @@ class Learner(nn.Module, ABC):
     def episode_ended(self, lane: int) -> None:
         """The training environment of that index starts a new episode."""
 
+    def episode_figures(self, episode: Episode) -> dict[str, float]:
+        """What to log of a training episode."""
+        return {"train_return": float(episode.rewards.sum(dtype=np.float64))}
+
     def evaluate(self, mean_return: Callable[[Actor], float]) -> dict[str, float]:
         """The figures to log every `eval_every` steps, `eval_return` among them."""
         return {"eval_return": mean_return(self.exploit)}
@@ -72,6 +86,45 @@ class Learner(nn.Module, ABC):
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
+
+    @property
+    def reward_unit(self) -> float:
+        return float(self.measured_unit) or 1.0
+
+    def measure_rewards(self) -> bool:
+        """Takes the first rewards as the unit of all, so that their scale changes nothing that is
+        learned. True in the one round that does so."""
+        if self.measured_unit or not (size := self.replay.typical_reward()):
+            return False
+        self.measured_unit.fill_(size)
+        for module in self.modules():
+            if isinstance(module, RewardUnit):
+                module.size.fill_(size)
+        return True
+
+    def sample(self, correction: float) -> tuple[np.ndarray, np.ndarray]:
+        """A batch of rows and their importance, for a config with a `priority_exponent`."""
+        if self.config.priority_exponent:
+            return self.replay.sample_by_priority(self.config.batch_size, correction)
+        return self.replay.sample(self.config.batch_size), np.ones(1, np.float32)
+
+    def reprioritize(self, rows: np.ndarray, errors: Tensor) -> None:
+        """Takes effect when the round is finished."""
+        self._new_priorities.append((rows, errors.detach()))
+
+    def finish_round(
+        self, env_steps: int, updates: Sequence[Mapping[str, Tensor]]
+    ) -> dict[str, float]:
+        """The means of the updates' figures. This is the round's one wait for the device."""
+        names, pending, self._new_priorities = list(updates[0]), self._new_priorities, []
+        figures = torch.stack([update[name].detach() for update in updates for name in names])
+        parts = [figures.view(len(updates), -1).mean(0), *(errors for _, errors in pending)]
+        means, *errors = torch.cat(parts).cpu().split([len(part) for part in parts])
+        if not math.isfinite(means.sum()):
+            raise ValueError(f"training diverged at step {env_steps}; lower learning_rate")
+        for (rows, _), found in zip(pending, errors, strict=True):
+            self.replay.set_priorities(rows, found.numpy(), self.config.priority_exponent)
+        return dict(zip(names, means.tolist(), strict=True))
 
     def checkpoint_tensors(self) -> dict[str, Tensor]:
         tensors = dict(self.state_dict())

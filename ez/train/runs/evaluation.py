@@ -1,21 +1,27 @@
 """Playing whole episodes to measure a learner."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from ...data.checkpoint import load_checkpoint
+from ...data.checkpoint import load_checkpoint, understanding
+from ...data.files import atomic_path
+from ...data.memory import require_memory
 from ...data.replay import Replay
 from ...models.spaces import Spaces
-from ..config import RunConfig, make_config
-from ..envs.environment import Environment, observe
+from ..config import RunConfig, stored_config
+from ..envs.environment import Environment, observe, open_all
 from ..learners.base import Actor, Learner
 from ..learners import learner_module
 
+MACHINE_KEYS = ("device", "precision", "tree_device", "cuda_graph")
+_KEYS_OF_THE_WEIGHTS = ("learner", "network", "legacy_values")
 _EPISODES_AT_ONCE = 32
+_ROW_BYTES = 60  # Of a replay row, without its frame and its policy target.
 
 
 @contextmanager
@@ -33,14 +39,17 @@ def torch_settings(config: RunConfig) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@contextmanager
-def open_environments(config: RunConfig, count: int) -> Iterator[list[Environment]]:
+def open_environments(config: RunConfig, count: int) -> AbstractContextManager[list[Environment]]:
     make_env = learner_module(config.learner).LEARNER.make_env
-    with ExitStack() as stack:
-        yield [Environment(stack.enter_context(make_env(config))) for _ in range(count)]
+    return open_all(lambda: make_env(config), count, seed=config.seed, name=config.env)
 
 
 def make_learner(config: RunConfig, spaces: Spaces, capacity: int) -> Learner:
+    streams = spaces.observations.values()
+    frame = sum(math.prod(stream.shape) * np.dtype(stream.dtype).itemsize for stream in streams)
+    # Frames take their memory only as they are written.
+    needed = capacity * (_ROW_BYTES + 4 * spaces.action_size) + min(capacity, config.steps) * frame
+    require_memory(f"replay_capacity={capacity}", needed)
     replay = Replay(
         capacity=capacity,
         lanes=config.num_envs,
@@ -62,6 +71,9 @@ def _episode_seeds(config: RunConfig, env_steps: int) -> Iterator[Callable[[], i
 
 def mean_return(config: RunConfig, actor: Actor, env_steps: int = 0) -> float:
     """Plays `eval_episodes` episodes, which depend on the config's seed and on `env_steps`."""
+    if match := learner_module(config.learner).LEARNER.own_match:
+        with _episode_seeds(config, env_steps) as next_seed:
+            return match(config, actor, next_seed())
     remaining, total = config.eval_episodes, 0.0
     with (
         open_environments(config, min(remaining, _EPISODES_AT_ONCE)) as environments,
@@ -94,21 +106,32 @@ def first_tree(config: RunConfig, learner: Learner) -> str:
         return learner.search_tree(observe([env], config.frame_stack)).to_html()
 
 
+@contextmanager
+def restored(path: Path, overrides: Sequence[str] = ()) -> Iterator[Learner]:
+    """The learner of a checkpoint or a run's folder, ready to play."""
+    for override in overrides:
+        if override.partition("=")[0].strip().partition(".")[0] in _KEYS_OF_THE_WEIGHTS:
+            raise ValueError(f"{override} would change what the checkpoint's weights mean")
+    checkpoint = load_checkpoint(path)
+    values, spaces = checkpoint.config, Spaces(**checkpoint.spaces)
+    if values.get("device") != "cpu" and not torch.cuda.is_available():
+        values = {key: value for key, value in values.items() if key not in MACHINE_KEYS}
+    config = stored_config(values, overrides)
+    with torch_settings(config):
+        with open_environments(config, 1) as (env,):
+            if not env.spaces.same_task(spaces):
+                raise ValueError(f"{config.env} has other observations or actions than {path}")
+        learner = make_learner(config, spaces, capacity=1)
+        with understanding(path):
+            learner.restore(checkpoint.tensors)
+        yield learner
+
+
 def evaluate_checkpoint(
     path: Path, overrides: Sequence[str] = (), tree_path: Path | None = None
 ) -> dict[str, float]:
-    for override in overrides:
-        if override.partition("=")[0].strip().partition(".")[0] in ("learner", "network"):
-            raise ValueError(f"{override} would change what the checkpoint's weights mean")
-    checkpoint = load_checkpoint(path)
-    on_this_machine = [] if torch.cuda.is_available() else ["device=cpu"]
-    config = make_config(checkpoint.config, [*on_this_machine, *overrides])
-    with torch_settings(config):
-        with open_environments(config, 1) as (env,):
-            if env.spaces != Spaces(**checkpoint.spaces):
-                raise ValueError(f"{config.env} has other observations or actions than {path}")
-        learner = make_learner(config, env.spaces, capacity=1)
-        learner.restore(checkpoint.tensors)
+    with restored(path, overrides) as learner:
         if tree_path:
-            tree_path.write_text(first_tree(config, learner), encoding="utf-8")
-        return final_report(config, learner)
+            with atomic_path(tree_path) as partial:
+                partial.write_text(first_tree(learner.config, learner), encoding="utf-8")
+        return final_report(learner.config, learner)

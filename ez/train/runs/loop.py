@@ -1,37 +1,75 @@
 """The run loop that every learner shares: play, learn, evaluate, save."""
 
 import io
+import math
 import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from ...data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
+from ...data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, understanding
 from ...data.episodes import Episode, read_episodes, write_episodes
-from ..config import RunConfig, load_config, make_config
-from ..envs.environment import Environment, observe
-from .evaluation import final_report, make_learner, mean_return, open_environments, torch_settings
+from ...models.agent import agent_class
+from ...models.spaces import Spaces
+from ..config import RunConfig, stored_config
+from ..config.reading import read_values
+from ..envs.environment import Environment
+from ..sources.base import Source
+from ..sources.play import LocalPlay
+from ..sources.stored import Stored
+from .evaluation import (
+    MACHINE_KEYS,
+    final_report,
+    make_learner,
+    mean_return,
+    open_environments,
+    torch_settings,
+)
 from .folder import RunFolder
+from .images import with_tables
 
 # Any other key could make the stored network or replay mean something else.
 RESUME_KEYS = (
     "steps",
     "stop_return",
-    "device",
+    *MACHINE_KEYS,
     "threads",
     "eval_every",
     "eval_episodes",
     "checkpoint_every",
     "tensorboard",
 )
+BEST_FILE = "best.safetensors"
+
+
+class Cluster(NamedTuple):
+    """Where a run plays. It is no part of the config, so a run may move between the two ways."""
+
+    address: str | None = None  # Of Ray. None plays in this process.
+    actors: int | None = None
+
+    def check(self, config: RunConfig) -> None:
+        if self.address is None:
+            if self.actors is not None:
+                raise ValueError("--actors needs --ray")
+        elif agent_class(config.learner) is None:
+            raise ValueError(f"--ray needs a learner that searches, unlike {config.learner}")
+        elif getattr(config, "targets", None):
+            raise ValueError("--ray has nothing to do for a run that is given its targets")
+        elif self.actors is not None and not 1 <= self.actors <= config.num_envs:
+            raise ValueError(f"--actors must be from 1 to num_envs={config.num_envs}")
+
+
+IN_PROCESS = Cluster()
 
 
 @dataclass
@@ -44,37 +82,49 @@ class Progress:
     last_eval_return: float | None = None
 
 
-def train(config: RunConfig, path: Path) -> dict[str, float]:
+def train(config: RunConfig, path: Path, cluster: Cluster = IN_PROCESS) -> dict[str, float]:
     """Trains in a new folder, and returns the summary."""
     folder = RunFolder(path)
-    folder.require_unused()
-    return _run(config, folder, None)
+    with folder.locked():
+        folder.require_unused()
+        return _run(config, folder, None, cluster)
 
 
-def resume(path: Path, overrides: Sequence[str] = ()) -> dict[str, float]:
+def resume(path: Path, overrides: Sequence[str] = (), cluster: Cluster = IN_PROCESS) -> dict[str, float]:
     """Goes on from the folder's checkpoint, with its optimiser and replay."""
     folder = RunFolder(path)
     for override in overrides:
         if override.partition("=")[0] not in RESUME_KEYS:
             raise ValueError(f"--resume takes only {', '.join(RESUME_KEYS)}; not {override}")
-    if not folder.config.is_file():
-        raise FileNotFoundError(f"{path} holds no run to resume")
-    checkpoint = load_checkpoint(folder.checkpoint)
-    config = load_config(folder.config, overrides)
-    if config.steps < (played := checkpoint.progress["env_steps"]):
-        raise ValueError(f"steps={config.steps}, but the run has already played {played}")
-    stored = make_config(checkpoint.config)
+    with folder.locked():
+        folder.require_run()
+        checkpoint = load_checkpoint(folder.checkpoint)
+        return _run(_resumed_config(folder, checkpoint, overrides), folder, checkpoint, cluster)
+
+
+def _resumed_config(folder: RunFolder, checkpoint: Checkpoint, overrides: Sequence[str]) -> RunConfig:
+    config = stored_config(read_values(folder.config), overrides)
+    with understanding(folder.checkpoint):
+        if config.steps < (played := Progress(**checkpoint.progress).env_steps):
+            raise ValueError(f"steps={config.steps}, but the run has already played {played}")
+    stored = stored_config(checkpoint.config)
     for key, value in config:
         if key not in RESUME_KEYS and value != getattr(stored, key):
             raise ValueError(f"{key} in {folder.config} differs from the checkpoint's")
-    return _run(config, folder, checkpoint)
+    return config
 
 
-def _run(config: RunConfig, folder: RunFolder, checkpoint: Checkpoint | None) -> dict[str, float]:
+def _run(
+    config: RunConfig, folder: RunFolder, checkpoint: Checkpoint | None, cluster: Cluster
+) -> dict[str, float]:
+    cluster.check(config)
     with torch_settings(config), open_environments(config, config.num_envs) as environments:
         run = Run(config, folder, environments, checkpoint)
-        with folder.claimed(config, run.progress.env_steps, run.progress.episode_files):
-            run.train()
+        with (
+            run.open_source(cluster) as source,
+            folder.claimed(config, run.progress.env_steps, run.progress.episode_files),
+        ):
+            run.train(source)
             return run.finish()
 
 
@@ -94,42 +144,56 @@ class Run:
 
         self.rng = np.random.default_rng([config.seed, self.progress.env_steps])
         torch.manual_seed(int(self.rng.integers(2**62)))
-        self.learner = make_learner(config, environments[0].spaces, config.replay_capacity)
+        spaces = Spaces(**checkpoint.spaces) if checkpoint else with_tables(environments[0], config)
+        if not spaces.same_task(environments[0].spaces):
+            raise ValueError(f"{config.env} has other observations or actions than {folder.path}")
+        self.learner = make_learner(config, spaces, config.replay_capacity)
         self.replay = self.learner.replay
+        self._best_file, self._best_return = folder.path / BEST_FILE, -math.inf
         if checkpoint:
-            self._restore(checkpoint)
+            with understanding(folder.checkpoint):
+                self._restore(checkpoint)
         self.learner.prepare([env.env for env in environments])
-        for lane, env in enumerate(environments):
-            env.reset(int(self.rng.integers(2**31)))
-            self.replay.start(lane, env.frames[0])
 
-    def train(self) -> None:
+    @contextmanager
+    def open_source(self, cluster: Cluster) -> Iterator[Source]:
+        config, learner, environments = self.config, self.learner, self.environments
+        offline = getattr(config, "episodes", None)
+        stored = Stored(config, learner, environments[0]) if offline else None
+        if cluster.address is None:
+            yield stored or LocalPlay(config, learner, environments, self.rng)
+        else:
+            from ..sources.cluster import on_ray  # Ray is an extra.
+
+            with on_ray(
+                config, learner, environments, self.rng, cluster.address, cluster.actors
+            ) as source:
+                yield source
+
+    def train(self, source: Source) -> None:
         config, progress = self.config, self.progress
         bar = tqdm(total=config.steps, initial=progress.env_steps, unit="step", mininterval=1)
         with bar, _deferred_interrupt() as interrupted:
             self._save()  # From here on, a killed run can be resumed.
             while not self._finished():
                 before = progress.env_steps
-                self._play()
+                self._take_steps(source)
                 bar.update(progress.env_steps - before)
                 if progress.env_steps >= config.warmup_steps:
                     for _ in range(self._due(before, config.train_every)):
-                        for name, value in self.learner.learn(progress.env_steps).items():
-                            self._figures[name].append(value)
+                        self._note(self.learner.learn(progress.env_steps))
                 evaluate = self._due(before, config.eval_every) or self._finished()
                 if evaluate:
-                    bar.set_postfix(eval_return=f"{self._evaluate():.1f}")
+                    bar.set_postfix(eval_return=f"{self._evaluate():.3g}")
                 if evaluate or self._due(before, max(1, config.steps // 100)):
                     self._log()
                 if interrupted.is_set():
-                    self._save()
+                    self._save(source.running())
                     raise KeyboardInterrupt(f"stopped; go on with --resume {self.folder.path}")
                 if self._due(before, config.checkpoint_every):
-                    self._save()
-            for env in self.environments:
-                if env.rewards:
-                    self._keep(env.episode(progress.episodes))
-                    env.reset()
+                    self._save(source.running())
+            for episode in source.running():
+                self._keep(episode)
             self._save()
 
     def finish(self) -> dict[str, float]:
@@ -144,10 +208,12 @@ class Run:
     def _evaluate(self) -> float:
         steps = self.progress.env_steps
         figures = self.learner.evaluate(lambda actor: mean_return(self.config, actor, steps))
-        for name, value in figures.items():
-            self._figures[name].append(value)
-        self.progress.last_eval_return = figures["eval_return"]
-        return figures["eval_return"]
+        self._note(figures)
+        score = self.progress.last_eval_return = figures["eval_return"]
+        if score >= self._best_return:  # Of equals, the later one has learned for longer.
+            self._best_return = score
+            self._write(self._best_file, self.learner.state_dict())
+        return score
 
     def _finished(self) -> bool:
         goal, score = self.config.stop_return, self.progress.last_eval_return
@@ -158,31 +224,20 @@ class Run:
         """How many multiples of `period` the step count has passed since it was `before`."""
         return self.progress.env_steps // period - before // period
 
-    def _play(self) -> None:
-        """One step in each environment, as far as the budget goes."""
-        config, progress = self.config, self.progress
-        if not self.learner.plays:
-            progress.env_steps = min(progress.env_steps + config.num_envs, config.steps)
-            return
-        if progress.env_steps < config.warmup_steps:
-            actions = np.array([env.random_action(self.rng) for env in self.environments])
-        else:
-            observation = observe(self.environments, config.frame_stack)
-            actions = self.learner.explore(observation, progress.env_steps)
-        for lane, env in enumerate(self.environments[: config.steps - progress.env_steps]):
-            env.step(actions[lane])
-            progress.env_steps += 1
-            self.replay.add(lane, actions[lane], env.rewards[-1], env.frames[-1], env.terminated)
-            if env.done:
-                self._figures["train_return"].append(sum(env.rewards))
-                self._keep(env.episode(progress.episodes))
-                env.reset()
-                self.replay.start(lane, env.frames[0])
-                self.learner.episode_ended(lane)
+    def _take_steps(self, source: Source) -> None:
+        self.progress.env_steps += source.advance(self.progress.env_steps)
+        for episode in source.ended:
+            self._note(self.learner.episode_figures(episode))
+            self._keep(episode)
+        source.ended.clear()
 
     def _keep(self, episode: Episode) -> None:
-        self._unsaved.append(episode)
+        self._unsaved.append(replace(episode, id=self.progress.episodes))
         self.progress.episodes += 1
+
+    def _note(self, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            self._figures[name].append(value)
 
     def _tick(self) -> None:
         (wall, cpu), self._clocks = self._clocks, (time.monotonic(), time.process_time())
@@ -196,7 +251,7 @@ class Run:
         self.folder.log(row | {name: float(np.mean(v)) for name, v in self._figures.items()})
         self._figures.clear()
 
-    def _save(self) -> None:
+    def _save(self, running: Sequence[Episode] = ()) -> None:
         """Episodes go first: the checkpoint counts their files, and so commits them."""
         progress = self.progress
         if self._unsaved:
@@ -204,23 +259,28 @@ class Run:
             progress.episode_files += 1
             self._unsaved = []
         tensors = self.learner.checkpoint_tensors()
-        if running := [env for env in self.environments if env.rewards]:
-            episodes = [env.episode(i) for i, env in enumerate(running, progress.episodes)]
+        if running:
+            episodes = [replace(each, id=i) for i, each in enumerate(running, progress.episodes)]
             parquet = io.BytesIO()
             write_episodes(parquet, episodes)
             tensors["running_episodes"] = torch.frombuffer(parquet.getbuffer(), dtype=torch.uint8)
+        self._write(self.folder.checkpoint, tensors)
+
+    def _write(self, path: Path, tensors: dict[str, torch.Tensor]) -> None:
         self._tick()
         checkpoint = Checkpoint(
             config=self.config.model_dump(mode="json"),
             spaces=self.learner.spaces.model_dump(mode="json"),
             tensors=tensors,
-            progress=asdict(progress),
+            progress=asdict(self.progress),
         )
-        save_checkpoint(self.folder.checkpoint, checkpoint)
+        save_checkpoint(path, checkpoint)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         """Environments cannot be restored in general, so running episodes end as truncated."""
         self.learner.restore(checkpoint.tensors)
+        if self._best_file.exists():  # After a kill it may be newer than the checkpoint.
+            self._best_return = load_checkpoint(self._best_file).progress["last_eval_return"]
         if "running_episodes" in checkpoint.tensors:
             parquet = io.BytesIO(checkpoint.tensors["running_episodes"].numpy().tobytes())
             for episode in read_episodes(parquet, str(self.folder.checkpoint)):

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from ...data.files import atomic_path
-from ..config import load_config
+from ..config import stored_config
+from ..config.reading import read_values
 from .folder import RunFolder, read_metrics
 
 _NOT_THE_METHOD = {"seed", "checkpoint_every", "tensorboard"}
@@ -46,7 +47,7 @@ def read_groups(folders: Sequence[Path]) -> list[Group]:
         if not config.is_file():
             raise FileNotFoundError(f"{folder} is not a run's folder: it has no {config.name}")
         try:
-            settings = _flatten(load_config(config).model_dump(exclude=_NOT_THE_METHOD))
+            settings = _flatten(stored_config(read_values(config)).model_dump(exclude=_NOT_THE_METHOD))
             evaluations = [row for row in read_metrics(folder) if "eval_return" in row]
         except ValueError as error:
             raise ValueError(f"cannot read the run in {folder}: {error}") from error

@@ -49,7 +49,7 @@ class ActorCritic(DiscreteLearner):
         logits, value = self.network.heads(self.observations(rows))
         with torch.no_grad():
             returns = rewards + weight * self.network(later)[1]
-            advantages = returns - support.scalar(value)
+            advantages = (returns - support.scalar(value)) / self.reward_unit
             # Otherwise a critic that lags behind rewards every action, and the policy collapses.
             advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
         log_policy = logits.log_softmax(1)

@@ -1,47 +1,38 @@
 """What the model-free learners share: their common keys, and the steps of an update."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from ....data.replay import Replay
 from ....data.targets import n_step_parts
 from ....models.encoders import Batch, Encoder, to_tensors
 from ....models.model_free import Layout
+from ....models.settings import BatchSize, Period, Width
 from ....models.spaces import Spaces
 from ...config import RunConfig
-from ..base import Learner
-
-
-def absolute(path: str) -> str:
-    """So that a run can be resumed or evaluated from another working directory."""
-    return str(Path(path).expanduser().absolute())
-
-
-AbsolutePath = Annotated[str, AfterValidator(absolute)]
+from ..base import FUSED, Learner
 
 
 class ModelFreeConfig(RunConfig):
-    hidden_size: PositiveInt = 64  # Of both hidden layers.
+    hidden_size: Width = 64  # Of both hidden layers.
     learning_rate: PositiveFloat = 1e-3
     # Scales vectors by running statistics. It speeds DQN up on CartPole, but stalls it on Acrobot.
     standardize: bool = False
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.frame_stack, self.hidden_size, self.standardize)
+        return Layout(self.frame_stack, self.hidden_size, self.standardize, self.legacy_values)
 
 
 class ReplayConfig(ModelFreeConfig):
-    updates_per_round: PositiveInt = 4
-    batch_size: PositiveInt = 128
+    updates_per_round: Period = 4
+    batch_size: BatchSize = 128
 
 
 class ModelFreeLearner(Learner):
@@ -55,14 +46,11 @@ class ModelFreeLearner(Learner):
 
     def learn(self, env_steps: int) -> dict[str, float]:
         count = self.config.updates_per_round if isinstance(self.config, ReplayConfig) else 1
-        updates = [self.update(env_steps) for _ in range(count)]
-        means = {name: float(sum(u[name].detach() for u in updates)) / count for name in updates[0]}
-        if not all(map(math.isfinite, means.values())):
-            raise ValueError(f"training diverged at step {env_steps}; lower learning_rate")
-        return means
+        self.measure_rewards()
+        return self.finish_round(env_steps, [self.update(env_steps) for _ in range(count)])
 
     def add_optimizer(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-        self.optimizers.append(torch.optim.Adam(parameters, self.config.learning_rate, fused=True))
+        self.optimizers.append(torch.optim.Adam(parameters, self.config.learning_rate, fused=FUSED))
         return self.optimizers[-1]
 
     def observations(self, rows: np.ndarray) -> Batch:

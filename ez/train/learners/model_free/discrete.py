@@ -15,13 +15,15 @@ from ....data.checkpoint import load_checkpoint
 from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import to_tensors
+from ....models.sizes import built_if_it_fits
 from ....models.spaces import Spaces
 from ...acting import games
 from ...acting.payoffs import utility
-from ...config import RunConfig, make_config
+from ...config import RunConfig, stored_config
+from ...config.schema import absolute
 from ...runs.evaluation import make_learner
 from ..base import Actor
-from .base import ModelFreeConfig, ModelFreeLearner, absolute
+from .base import ModelFreeConfig, ModelFreeLearner
 
 # Each use of sampled games has random numbers of its own, so a lucky score is not seen twice.
 EVALUATION, REPORT, SELECTION, META_GAME = range(4)
@@ -55,7 +57,7 @@ class DiscreteLearner(ModelFreeLearner):
         super().__init__(config, spaces, replay)
         if not spaces.discrete:
             raise ValueError(f"{config.learner} needs discrete actions, which {config.env} lacks")
-        self.network = self.make_network(config, spaces).to(self.device)
+        self.network = built_if_it_fits(lambda: self.make_network(config, spaces)).to(self.device)
         self.game: Any = games.Game(config) if games.is_game(config.env) else None
         self.seats: list[Any] = []  # The training environments, if they are games.
 
@@ -126,7 +128,7 @@ class DiscreteLearner(ModelFreeLearner):
             strategy = games.uniform if name == "random" else games.load_script(name)
             return games.everywhere(self.game, strategy)
         checkpoint = load_checkpoint(name)
-        config = make_config(checkpoint.config, [f"device={self.config.device}"])
+        config = stored_config(checkpoint.config, [f"device={self.config.device}"])
         if config.env != self.config.env or Spaces(**checkpoint.spaces) != self.spaces:
             raise ValueError(f"the opponent {name} was trained on another game, {config.env}")
         with torch.random.fork_rng(devices=[]):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import gymnasium as gym
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,17 +18,19 @@ from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import to_tensors
 from ....models.model_free import PolicyValueNetwork
+from ....models.settings import Width
 from ....models.spaces import Spaces
+from ...config.schema import AbsolutePath
 from ...policy import load_network
 from ..base import Actor
-from .base import AbsolutePath, ReplayConfig, descend, track
+from .base import ReplayConfig, descend, track
 from .discrete import REPORT, DiscreteConfig, DiscreteLearner
 
 
 class Config(ReplayConfig, DiscreteConfig):
     teacher: AbsolutePath  # A run with discrete actions, or its checkpoint.
     warmup_steps: NonNegativeInt = 0
-    hidden_size: PositiveInt = 16
+    hidden_size: Width = 16
     temperature: PositiveFloat = 1.0  # Divides the teacher's logits.
     value_weight: NonNegativeFloat = 0.5
 
@@ -60,7 +62,7 @@ class Distillation(DiscreteLearner):
         super().prepare(envs)
         checkpoint = load_checkpoint(self.config.teacher)
         taught = checkpoint.config
-        if Spaces(**checkpoint.spaces) != self.spaces:
+        if not self.spaces.same_task(Spaces(**checkpoint.spaces)):
             raise ValueError(f"the teacher's {taught['env']} has other observations or actions")
         for key in ("frame_stack", "action_repeat"):
             if taught[key] != getattr(self.config, key):

@@ -1,12 +1,9 @@
 """DQN (Mnih et al., 2015), with double Q-learning, n-step returns and prioritised replay."""
 
 import math
-from collections.abc import Sequence
 from copy import deepcopy
-from pathlib import Path
 from typing import Literal
 
-import gymnasium as gym
 import numpy as np
 import torch
 from pydantic import (
@@ -24,11 +21,10 @@ from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import to_tensors
 from ....models.model_free import QNetwork
-from ....models.settings import Settings
+from ....models.settings import Horizon, Settings
 from ....models.spaces import Spaces
-from ...envs.environment import Environment
-from ...sources.stored import fill_replay
-from .base import AbsolutePath, ReplayConfig, descend, follow, track
+from ...config.schema import OfflineConfig
+from .base import ReplayConfig, descend, follow, track
 from .discrete import DiscreteConfig, DiscreteLearner
 
 _MAX_GRADIENT_NORM = 10.0
@@ -62,18 +58,19 @@ class Epsilon(Settings):
 
 
 class QConfig(ReplayConfig, DiscreteConfig):
-    td_steps: PositiveInt = 3
+    td_steps: Horizon = 3
     double_q: bool = True
-    # The loss is linear beyond this error, so Q tends to a median of returns that spread wider.
-    huber_delta: PositiveFloat = 1.0
+    # The loss is linear beyond this error, in the rewards' unit. Q then tends to a median of
+    # returns that spread wider, and not to their mean.
+    huber_delta: PositiveFloat = 10.0
     target_period: PositiveInt = 50  # Updates between moves of the target network.
     target_rate: float = Field(default=1.0, gt=0, le=1)  # 1 is a hard update, less a soft one.
     priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
     epsilon: Epsilon = Epsilon()
 
 
-class Config(QConfig):
-    episodes: AbsolutePath | None = None  # Learns from these alone, and plays only to evaluate.
+class Config(QConfig, OfflineConfig):
+    pass
 
 
 class QLearner(DiscreteLearner):
@@ -106,23 +103,21 @@ class QLearner(DiscreteLearner):
             values = self.target.q_values(later)
             # The network that picks the action must not also value it (van Hasselt et al., 2016).
             judged = self.online.q_values(later) if self.config.double_q else values
-            target = rewards + weight * values.gather(1, judged.argmax(1, keepdim=True))[:, 0]
+            value = values.gather(1, judged.argmax(1, keepdim=True))[:, 0]
+            target = rewards / self.reward_unit + weight * value
         q_values = self.online.q_values(self.observations(rows))
         return q_values.gather(1, action[:, None])[:, 0] - target
 
     def update(self, env_steps: int) -> dict[str, Tensor]:
-        config, replay = self.config, self.replay
-        if config.priority_exponent:
-            correction = _FIRST_CORRECTION + (1 - _FIRST_CORRECTION) * env_steps / config.steps
-            rows, importance = replay.sample_by_priority(config.batch_size, correction)
-        else:
-            rows, importance = replay.sample(config.batch_size), np.ones(1, np.float32)
+        config = self.config
+        correction = _FIRST_CORRECTION + (1 - _FIRST_CORRECTION) * env_steps / config.steps
+        rows, importance = self.sample(correction)
         errors = self.errors(rows)
         losses = functional.huber_loss(errors, torch.zeros_like(errors), "none", config.huber_delta)
         loss = (losses * self.tensor(importance)).mean()
         descend(self.optimizer, loss, _MAX_GRADIENT_NORM)
         if config.priority_exponent:
-            replay.set_priorities(rows, errors.detach().cpu().numpy(), config.priority_exponent)
+            self.reprioritize(rows, errors)
         self.updates += 1
         if self.updates % config.target_period == 0:
             track(self.online, self.observations(rows))
@@ -130,15 +125,4 @@ class QLearner(DiscreteLearner):
         return {"value_loss": loss}
 
 
-class DQN(QLearner):
-    def prepare(self, envs: Sequence[gym.Env]) -> None:
-        super().prepare(envs)
-        if self.config.episodes is not None:
-            self.plays = False
-            env = Environment(envs[0])
-            env.reset()
-            path = Path(self.config.episodes)
-            fill_replay(self.replay, path, env.frames[0], self.spaces.num_actions)
-
-
-LEARNER = DQN
+LEARNER = QLearner

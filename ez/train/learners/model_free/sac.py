@@ -12,6 +12,7 @@ from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import Batch, to_tensors
 from ....models.model_free import SquashedGaussian, TwinCritics
+from ....models.sizes import built_if_it_fits
 from ....models.spaces import Spaces
 from .base import ModelFreeLearner, ReplayConfig, descend, follow, track
 
@@ -27,11 +28,12 @@ class SAC(ModelFreeLearner):
         super().__init__(config, spaces, replay)
         if spaces.discrete:
             raise ValueError(f"sac needs continuous actions, which {config.env} lacks")
-        self.network = SquashedGaussian(spaces, config.layout)
+        self.network = built_if_it_fits(lambda: SquashedGaussian(spaces, config.layout))
         self.critics = TwinCritics(spaces, config.layout)
         self.target = deepcopy(self.critics).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(config.initial_temperature)))
         self.to(self.device)
+        self.measured_unit = self.measured_unit.cpu()
         self.critic_optimizer = self.add_optimizer(self.critics.parameters())
         # Neither of the two losses depends on the other's parameters, so one step serves both.
         self.actor_optimizer = self.add_optimizer(
@@ -51,7 +53,8 @@ class SAC(ModelFreeLearner):
         with torch.no_grad():
             next_action, log_density = self._sample(later)
             value = self.target(later, next_action).amin(0)
-            target = reward + weight * (value - self.log_temperature.exp() * log_density)
+            value -= self.log_temperature.exp() * log_density
+            target = reward / self.reward_unit + weight * value
         q_values = self.critics(self.observations(rows), self._scaled(action))
         return (q_values - target).square().mean()
 

@@ -16,7 +16,6 @@ from ..model_free.dqn import QConfig, QLearner
 
 class Config(QConfig):
     opponents: dict[str, PositiveFloat] = Field(default={"random": 1.0}, min_length=1)
-    huber_delta: PositiveFloat = 10.0  # A best response must follow the mean of a gamble.
     select_every: PositiveInt = 1_000  # Steps between trials of the network that learns.
 
     @model_validator(mode="after")

@@ -1,29 +1,33 @@
 """Image augmentation: small random shifts and changes of brightness, as in EfficientZero."""
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+import torch
+from torch import Tensor
 
-from ....data.episodes import Observation
+from ....models.encoders import Batch
 from ....models.spaces import Spaces
 
 
-def augment(observation: Observation, spaces: Spaces, rng: np.random.Generator) -> Observation:
-    """Changes each stack of images [N, frames, ...] as a whole, and leaves vectors alone."""
+def augment(observation: Batch, spaces: Spaces) -> Batch:
+    """Changes each stack of images [N, frames, ...] as a whole, on the device where it lies."""
     result = dict(observation)
-    for name, stream in spaces.observations.items():
-        if stream.is_image:
-            images = _shift(observation[name], 3 if stream.channels_first else 2, rng)
-            light = 1 + 0.05 * rng.standard_normal(len(images), np.float32).clip(-2, 2)
-            result[name] = images * light.reshape(-1, *[1] * (images.ndim - 1))
+    for name in spaces.images:
+        images = observation[name]
+        height = 3 if spaces.observations[name].channels_first else 2
+        reach = max(1, min(images.shape[height : height + 2]) // 24)  # 4 pixels in 96.
+        for axis in (height, height + 1):
+            images = _shift(images, axis, reach)
+        light = 1 + 0.05 * torch.randn(_one_each(images), device=images.device).clamp(-2, 2)
+        result[name] = images * light
     return result
 
 
-def _shift(images: np.ndarray, height_axis: int, rng: np.random.Generator) -> np.ndarray:
-    """Moves by up to 4 pixels in 96, and repeats the edge into the gap."""
-    axes = (height_axis, height_axis + 1)
-    reach = max(1, min(images.shape[axis] for axis in axes) // 24)
-    padding = [(reach, reach) if axis in axes else (0, 0) for axis in range(images.ndim)]
-    shifts = 2 * reach + 1
-    crops = sliding_window_view(np.pad(images, padding, mode="edge"), (shifts, shifts), axes)
-    down, right = rng.integers(shifts, size=(2, len(images)))
-    return crops[np.arange(len(images)), ..., down, right]
+def _shift(images: Tensor, axis: int, reach: int) -> Tensor:
+    """Repeats the edge into the gap."""
+    size, device = images.shape[axis], images.device
+    places = torch.arange(size, device=device).view(size, *[1] * (images.ndim - axis - 1))
+    moved = places + torch.randint(-reach, reach + 1, _one_each(images), device=device)
+    return images.gather(axis, moved.clamp(0, size - 1).expand_as(images))
+
+
+def _one_each(images: Tensor) -> tuple[int, ...]:
+    return (len(images), *[1] * (images.ndim - 1))

@@ -1,115 +1,121 @@
 """EfficientZero V2 (Wang et al., 2024): learn a model, and improve the policy by searching in it.
 
-Search results are kept in the replay. Before each round of updates, the stalest of them are
-searched again in one large batch. They lag behind the network, and so take the place of a target
-network too.
+Before each round of updates, the stalest search results in the replay are searched again in one
+large batch.
 """
 
 import logging
 import math
-import re
 import time
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
-
-import ez
 
 from ....data.episodes import Observation
 from ....data.replay import Replay, Window
 from ....data.targets import n_step_parts, value_prefixes
 from ....models.agent import Agent
-from ....models.encoders import to_tensors
-from ....models.settings import AgentSettings
+from ....models.board_games import PREFIX
+from ....models.encoders import Batch
+from ....models.settings import AgentSettings, BatchSize, Count, Horizon, Period
 from ....models.spaces import Spaces
-from ...config import RunConfig
-from ..base import Actor, Learner
+from ...acting.player import Player
+from ...config.schema import AbsolutePath, OfflineConfig
+from ..base import FUSED, Actor, Learner
 from .augment import augment
+from .feed import Feed, prefetched
+from .targets import KeptTargets
 
-_ROOTS_PER_SEARCH = 1024  # Enough to hide the cost of a call, and small enough for images.
-_NEVER = -1
 # Each search sharpens the last one's policy. Unchecked, early noise makes the logits so lopsided
 # that no later search can overturn them.
 _SMOOTHING = 0.03
+_MAX_GRADIENT_NORM = 5.0
+_PRIORITY_CORRECTION = 0.4
 
 
-class Config(AgentSettings, RunConfig):
-    updates_per_round: PositiveInt = 8
-    reanalyze_per_round: NonNegativeInt = 512  # 0 keeps the targets found while playing.
-    batch_size: int = Field(default=128, ge=2)
-    unroll_steps: PositiveInt = 5
-    td_steps: PositiveInt = 5
+class Config(AgentSettings, OfflineConfig):
+    updates_per_round: Period = 8
+    reanalyze_per_round: Count = 512  # 0 keeps the targets found while playing.
+    batch_size: BatchSize = Field(default=128, ge=2)
+    unroll_steps: Horizon = 5
+    td_steps: Horizon = 5
     learning_rate: PositiveFloat = 1e-3  # Falls along a cosine to a tenth.
     weight_decay: NonNegativeFloat = 1e-4
     value_weight: NonNegativeFloat = 0.5
     consistency_weight: NonNegativeFloat = 2.0
     priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
     # Old steps came from a worse policy, so past this age their target leans on the search's value.
-    search_value_age: NonNegativeInt = 2_000
+    search_value_age: Count = 2_000
     search_value_weight: float = Field(default=0.5, ge=0, le=1)
     search_targets: bool = True  # False is an ablation: the targets come from the bare policy.
     augment: bool = False
     clip_rewards: bool = False
     noise_beta: NonNegativeFloat = 0.0  # Above 0, continuous exploration is correlated in time.
+    targets: AbsolutePath | None = None  # What `ez reanalyze` made of `episodes`.
+
+    @property
+    def wants_images(self) -> bool:
+        return self.augment or self.network.kind == "resnet"
+
+    @model_validator(mode="after")
+    def _check_task(self) -> "Config":
+        if self.targets and not self.episodes:
+            raise ValueError("targets needs episodes, those from which they were made")
+        if self.learner == "efficientzero" and self.env.startswith(PREFIX):
+            raise ValueError(f"to learn {self.env} by self-play, set learner=alphazero or muzero")
+        return self
 
 
 class EfficientZero(Learner):
+    agent_class: Any = Agent
+
     def __init__(self, config: Config, spaces: Spaces, replay: Replay) -> None:
         super().__init__(config, spaces, replay)
-        if config.augment and not any(s.is_image for s in spaces.observations.values()):
+        if config.augment and not spaces.images:
             raise ValueError(f"augment=true needs images, which {config.env} does not give")
         if config.noise_beta and spaces.discrete:
             raise ValueError(f"noise_beta needs continuous actions, which {config.env} lacks")
         self.config = config
-        self.agent = Agent(config, spaces, self.device)
+        self.agent: Agent = self.agent_class(config, spaces, self.device)
         self.network = self.agent.network
+        self.player = Player(self.agent, config, config.num_envs, self.rng)
+        self.targets = KeptTargets(replay, spaces.action_size)
+        # A source that supplies the targets sets this to 0.
+        self.reanalyze_per_round = config.reanalyze_per_round
+        self.feed = Feed(replay, list(self.network.spaces.observations), self.device)
         self.optimizer = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=config.weight_decay, fused=True
+            self.network.parameters(), weight_decay=config.weight_decay, fused=FUSED
         )
         self.optimizers.append(self.optimizer)
+        # Small gradients would round to 0 in float16.
+        needs_scaling = config.precision == "float16"
+        self.scaler = torch.amp.GradScaler(self.device.type) if needs_scaling else None
         self.warned: set[str] = set()
-        self.noise = None
-        if config.noise_beta:
-            shape = (config.num_envs, self.agent.num_explore, spaces.action_size)
-            seed = int(self.rng.integers(2**31))
-            self.noise = ez.ColoredNoise(shape, beta=config.noise_beta, seed=seed)
 
-        self.searched_at = replay.add_column((), np.int64, _NEVER)
-        self.network_values = replay.add_column((), np.float32)
-        self.search_values = replay.add_column((), np.float32)
-        # The search's policy over discrete actions, or the best continuous action that it found.
-        self.policy_targets = replay.add_column((spaces.action_size,), np.float32)
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        super().restore(tensors)
+        self.agent.rebuild_search()
 
     # Playing
 
     def explore(self, observation: Observation, env_steps: int) -> np.ndarray:
-        noise = {"action_noise": self.noise.sample()} if self.noise else {}
-        return self._search_and_store(self.replay.heads, observation, **noise).cpu().numpy()
+        actions, targets = self.player.explore(observation)
+        self.targets.store(self.replay.heads, targets)
+        return actions
 
     def exploit(self, observation: Observation) -> np.ndarray:
-        return self._search(self.agent.root(observation), explore=False).action.cpu().numpy()
+        return self.player.best(observation).action.cpu().numpy()
 
     def search_tree(self, observation: Observation) -> Any:
-        return self._search(self.agent.root(observation), explore=False, keep_tree=True).tree
-
-    def _search(self, root: "ez.Root", **options: Any) -> "ez.Result":
-        try:
-            return self.agent.search(self.agent.model, root, **options)
-        except ValueError as error:
-            if re.search(
-                r"NaN|\binf", str(error)
-            ):  # Observations were checked, so it is the weights.
-                raise ValueError(f"training diverged; lower learning_rate ({error})") from error
-            raise
+        return self.player.best(observation, keep_tree=True).tree
 
     def episode_ended(self, lane: int) -> None:
-        if self.noise:
-            self.noise.reset([lane])
+        self.player.episode_ended(lane)
 
     def report(self, mean_return: Callable[[Actor], float]) -> dict[str, float]:
         roots, seconds = 0, 0.0
@@ -124,145 +130,184 @@ class EfficientZero(Learner):
         return {
             "eval_return": mean_return(timed_search),
             "policy_return": mean_return(lambda seen: self.agent.policy_action(seen).cpu().numpy()),
-            "simulations_per_second": round(roots * self.config.search.num_simulations / seconds),
+            "simulations_per_second": round(roots * self.player.eval_simulations / seconds),
         }
 
-    # Targets
-
-    def _search_and_store(self, rows: np.ndarray, observation: Observation, **noise: Any) -> Tensor:
-        agent = self.agent
-        root = agent.root(observation)
-        result = targets = self._search(root, **noise)
-        if not self.config.search_targets:
-            targets = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
-        self.searched_at[rows] = self.replay.steps_added
-        self.network_values[rows] = root.value.cpu().numpy()
-        # The improved policy's value. `result.value` also averages in the actions found to be bad.
-        self.search_values[rows] = (targets.policy * targets.q_values).sum(1).cpu().numpy()
-        improved = targets.policy if self.spaces.discrete else targets.action
-        self.policy_targets[rows] = improved.cpu().numpy()
-        return result.action
-
-    def _reanalyze(self) -> None:
-        """Searches the positions that have no targets yet, and those with the stalest."""
-        rows = self.replay.positions()
-        searched_at = self.searched_at[rows]
-        count = max(self.config.reanalyze_per_round, int((searched_at == _NEVER).sum()))
-        if count < len(rows):
-            rows = rows[np.argpartition(searched_at, count)[:count]]
-        for start in range(0, len(rows), _ROOTS_PER_SEARCH):
-            batch = rows[start : start + _ROOTS_PER_SEARCH]
-            self._search_and_store(batch, self.replay.observations(batch))
+    # Targets, on the host
 
     def value_targets(self, window: Window) -> np.ndarray:
         """[B, unroll_steps + 1], from a window that is `td_steps` longer than the unroll."""
-        config = self.config
-        rewards, weights = n_step_parts(window, config.td_steps, config.discount)
-        returns = rewards + weights * self.network_values[window.rows[:, config.td_steps :]]
+        config, sides = self.config, self.sides(window.rows)
+        # Returns are summed for one side, and then turned to the player who moves.
+        rewards, weights = n_step_parts(window.signed(sides), config.td_steps, config.discount)
+        last_values = (sides * self.targets.network_values[window.rows])[:, config.td_steps :]
         rows = window.rows[:, : config.unroll_steps + 1]
-        old = self.replay.age(rows) >= config.search_value_age
+        returns = (rewards + weights * last_values) * sides[:, : config.unroll_steps + 1]
+        old = self.replay.age(rows) >= (0 if config.episodes else config.search_value_age)
         share = old * np.float32(config.search_value_weight)
-        return (1 - share) * returns + share * self.search_values[rows]  # Both 0 where terminal.
+        return (1 - share) * returns + share * self.targets.search_values[rows]  # 0 if terminal.
 
-    # Learning
+    def sides(self, rows: np.ndarray) -> np.ndarray:
+        """1 where the first player moves, and −1 where an opponent does."""
+        return np.ones(rows.shape, np.float32)
 
-    def learn(self, env_steps: int) -> dict[str, float]:
-        config = self.config
-        self._reanalyze()
-        decay = 0.55 + 0.45 * math.cos(math.pi * env_steps / config.steps)
-        self.optimizer.param_groups[0]["lr"] = config.learning_rate * decay
-        self.network.train()
-        updates = [self._update() for _ in range(config.updates_per_round)]
-        self.network.eval()
-        losses = {name: float(sum(u[name] for u in updates)) / len(updates) for name in updates[0]}
-        if not math.isfinite(sum(losses.values())):
-            raise ValueError(f"training diverged at step {env_steps}; lower learning_rate")
-        return losses
-
-    def _update(self) -> dict[str, Tensor]:
-        config, replay = self.config, self.replay
-        if config.priority_exponent:
-            rows, importance = replay.sample_by_priority(config.batch_size, correction=0.4)
-        else:
-            rows, importance = replay.sample(config.batch_size), np.ones(1, np.float32)
-        window = replay.window(rows, config.unroll_steps + config.td_steps)
-        if config.clip_rewards:
-            np.sign(window.rewards, out=window.rewards)
-        losses, value_errors = self.losses(window)
-        weights = {"value_loss": config.value_weight, "consistency_loss": config.consistency_weight}
-        total = sum(weights.get(name, 1.0) * loss for name, loss in losses.items())
-
-        self.optimizer.zero_grad()
-        (total * self.tensor(importance)).mean().backward()
-        torch.nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], 5.0, foreach=True)
-        self.optimizer.step()
-        if config.priority_exponent:
-            replay.set_priorities(rows, value_errors.cpu().numpy(), config.priority_exponent)
-        return {name: loss.detach().mean() for name, loss in losses.items()}
-
-    def losses(self, window: Window) -> tuple[dict[str, Tensor], Tensor]:
-        """Each loss [B], as a mean over the unroll, and the first value's error [B]."""
-        config, network, steps = self.config, self.network, self.config.unroll_steps
-        rows, real = window.rows[:, : steps + 1], window.real[:, :steps]
+    def batch(self, window: Window) -> dict[str, np.ndarray]:
+        """All that the losses need but frames, as [B, K] for steps and [B, K + 1] for positions."""
+        config, steps = self.config, self.config.unroll_steps
+        real = window.real[:, :steps]
         # Past a termination the model learns that nothing more is paid, whatever is played.
         # Past a truncation nothing is known.
         known = real | window.terminal[:, :steps]
-        reached = np.pad(known, [(0, 0), (1, 0)], constant_values=True)
         actions, rewards = window.actions[:, :steps].copy(), window.rewards[:, :steps]
         actions[~real] = self._random_actions(int((~real).sum()))
         if config.network.value_prefix:
             rewards = value_prefixes(rewards, config.network.prefix_horizon)
-        values = self.tensor(self.value_targets(window))
-        self._warn_if_clipped("reward_limit", float(np.abs(rewards).max()))
-        self._warn_if_clipped("value_limit", float(values.abs().max()))
-
-        latents, reward_features = self._unroll(rows[:, 0], self.tensor(actions))
-        flat, by_step = latents.flatten(0, 1), (len(rows), steps + 1)
-        value_logits = network.value_head(flat).unflatten(0, by_step)
-        policy = network.policy_head(flat).unflatten(0, by_step)
-        reward_logits = network.reward_head(reward_features)
-        masked = {
-            "value_loss": (network.value_support.loss(value_logits, values), reached),
-            "reward_loss": (
-                network.reward_support.loss(reward_logits, self.tensor(rewards)),
-                known,
-            ),
-            "policy_loss": (self._policy_loss(policy, rows), window.real[:, : steps + 1]),
+        values = self.value_targets(window)
+        self._warn_if_clipped("reward_limit", self.network.reward_support.span, rewards)
+        self._warn_if_clipped("value_limit", self.network.value_support.span, values)
+        return {
+            "actions": actions,
+            "rewards": rewards,
+            "values": values,
+            "policies": self._policy_targets(window.rows[:, : steps + 1]),
+            "played": window.real[:, : steps + 1],
+            "reached": np.concatenate([np.ones((len(known), 1), bool), known], 1),
         }
-        if config.consistency_weight:
-            with torch.no_grad():
-                observed = network.trunk.represent(self._observations(rows[:, 1:].ravel()))
-            loss = network.consistency_loss(latents[:, 1:].flatten(0, 1), observed)
-            masked["consistency_loss"] = (loss.view(len(rows), steps), real)
-        losses = {name: (loss * self.tensor(mask)).mean(1) for name, (loss, mask) in masked.items()}
-        return losses, network.value_support.scalar(value_logits[:, 0].detach()) - values[:, 0]
 
-    def _warn_if_clipped(self, key: str, largest: float) -> None:
-        limit = getattr(self.config.network, key)
+    def _policy_targets(self, rows: np.ndarray) -> np.ndarray:
+        targets = self.targets.policies[rows]
+        if not self.spaces.discrete:
+            return targets
+        masks = self.replay.frames.get("legal")
+        legal = np.ones_like(targets) if masks is None else masks[rows].astype(np.float32)
+        uniform = legal / legal.sum(-1, keepdims=True).clip(min=1)
+        return (1 - _SMOOTHING) * targets + _SMOOTHING * uniform
+
+    def _random_actions(self, count: int) -> np.ndarray:
+        if self.spaces.discrete:
+            return self.rng.integers(self.spaces.num_actions, size=count)
+        return self.rng.uniform(self.spaces.low, self.spaces.high, (count, len(self.spaces.low)))
+
+    def _warn_if_clipped(self, key: str, span: float, targets: np.ndarray) -> None:
+        limit = getattr(self.config.network, key) or span * self.reward_unit
+        largest = np.abs(targets).max(initial=0)
         if largest > 1.1 * limit and self.config.network.bins > 1 and key not in self.warned:
             self.warned.add(key)
             logging.getLogger(__name__).warning(
                 "A target of size %.4g is clipped to %g; raise network.%s.", largest, limit, key
             )
 
-    def _unroll(self, rows: np.ndarray, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """Latent states [B, K + 1, ...] and the reward head's inputs [B, K, ...]."""
-        observation = self._observations(rows)
-        self.network.trunk.track(observation)
-        latents, features, memory = [self.network.trunk.represent(observation)], [], None
+    # Learning
+
+    def learn(self, env_steps: int) -> dict[str, float]:
+        config = self.config
+        if not config.clip_rewards and self.measure_rewards():
+            self.agent.rebuild_search()
+            if not config.targets:  # The values found so far took the unit to be 1.
+                self.targets.rescale(self.reward_unit)
+        decay = 0.55 + 0.45 * math.cos(math.pi * env_steps / config.steps)
+        self.optimizer.param_groups[0]["lr"] = config.learning_rate * decay
+        # Drawn for the whole round, so that no update waits to read the one before it.
+        samples = [self._sample() for _ in range(config.updates_per_round)]
+        with ThreadPoolExecutor(1) as worker:
+            frames = prefetched(worker, self.gather, [window for window, _ in samples])
+            self.targets.search(self.targets.claim_stalest(self.reanalyze_per_round), self.player)
+            self.targets.fill_gaps(self.player)
+            self.network.train()
+            updates = [self._update(*sample, next(frames)) for sample in samples]
+            self.network.eval()
+        return self.finish_round(env_steps, updates)
+
+    def _sample(self) -> tuple[Window, np.ndarray]:
+        config = self.config
+        rows, importance = self.sample(_PRIORITY_CORRECTION)
+        window = self.replay.window(rows, config.unroll_steps + config.td_steps)
+        if config.clip_rewards:
+            np.sign(window.rewards, out=window.rewards)
+        return window, importance
+
+    def gather(self, window: Window) -> dict[str, Tensor]:
+        """Only the consistency loss looks at any frames but the first."""
+        steps = self.config.unroll_steps if self.config.consistency_weight else 0
+        return self.feed.gather(window.rows[:, : steps + 1])
+
+    def _update(self, window: Window, importance: np.ndarray, frames: Batch) -> dict[str, Tensor]:
+        config = self.config
+        losses, value_errors = self.losses(window, frames)
+        weights = {"value_loss": config.value_weight, "consistency_loss": config.consistency_weight}
+        total = sum(weights.get(name, 1.0) * loss for name, loss in losses.items())
+        self._descend((total * self.feed.send(importance)).mean())
+        if config.priority_exponent:
+            self.reprioritize(window.rows[:, 0], value_errors / self.reward_unit)
+        return {name: loss.detach().mean() for name, loss in losses.items()}
+
+    def _descend(self, loss: Tensor) -> None:
+        optimizer, scaler = self.optimizer, self.scaler
+        optimizer.zero_grad()
+        if scaler:
+            scaler.scale(loss).backward()
+            scaler.unscale_(optimizer)
+        else:
+            loss.backward()
+        parameters = optimizer.param_groups[0]["params"]
+        torch.nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM, foreach=True)
+        if scaler:
+            scaler.step(optimizer)
+            scaler.update()
+        else:
+            optimizer.step()
+
+    def losses(self, window: Window, frames: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        """Each loss [B], as a mean over the unroll, and the first value's error [B]."""
+        batch = {name: self.feed.send(array) for name, array in self.batch(window).items()}
+        frames = {name: self.feed.send(values) for name, values in frames.items()}
+        network, values = self.network, batch["values"]
+        network.value_support.track(values)
+        with self.agent.autocast():
+            latents, reward_features = self._unroll(self._seen(frames, 0, 1), batch["actions"])
+            policy, value = (
+                output.unflatten(0, values.shape)
+                for output in network.predict(latents.flatten(0, 1))
+            )
+            masked = {
+                "value_loss": (network.value_support.loss(value, values), batch["reached"]),
+                "policy_loss": (self._policy_loss(policy, batch["policies"]), batch["played"]),
+            }
+            if reward_features:
+                masked |= self.model_losses(latents, torch.stack(reward_features, 1), batch, frames)
+        losses = {name: (loss * mask).mean(1) for name, (loss, mask) in masked.items()}
+        return losses, network.value_support.scalar(value[:, 0].detach()) - values[:, 0]
+
+    def model_losses(
+        self, latents: Tensor, reward_features: Tensor, batch: Batch, frames: Batch
+    ) -> dict[str, tuple[Tensor, Tensor]]:
+        """The losses of the dynamics [B, K], each with the steps on which it counts."""
+        network, rewards = self.network, batch["rewards"]
+        network.reward_support.track(rewards)
+        loss = network.reward_support.loss(network.reward_head(reward_features), rewards)
+        masked = {"reward_loss": (loss, batch["reached"][:, 1:])}
+        if self.config.consistency_weight:
+            with torch.no_grad():
+                observed = network.represent(self._seen(frames, 1, latents.shape[1]))
+            loss = network.consistency_loss(latents[:, 1:].flatten(0, 1), observed)
+            masked["consistency_loss"] = (loss.view_as(rewards), batch["played"][:, :-1])
+        return masked
+
+    def _unroll(self, observation: Batch, actions: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Latent states [B, K + 1, ...], and the reward head's input for each step."""
+        self.network.track(observation)
+        latents, features, memory = [self.network.represent(observation)], [], None
         for step, action in enumerate(actions.unbind(1)):
             if step % self.config.network.prefix_horizon == 0:
                 memory = None
             latent, memory, feature = self.network.advance(latents[-1], memory, action)
             latents.append(latent)
             features.append(feature)
-        return torch.stack(latents, 1), torch.stack(features, 1)
+        return torch.stack(latents, 1), features
 
-    def _policy_loss(self, policy: Tensor, rows: np.ndarray) -> Tensor:
-        targets = self.tensor(self.policy_targets[rows])
+    def _policy_loss(self, policy: Tensor, targets: Tensor) -> Tensor:
         if self.spaces.discrete:
-            targets = targets * (1 - _SMOOTHING) + _SMOOTHING / self.spaces.num_actions
-            return -(targets * policy.log_softmax(-1)).sum(-1)
+            return -(targets * policy.float().log_softmax(-1)).sum(-1)
         # The best candidate's likelihood. Weighting all of them would pull the mean to the bounds,
         # where the tanh piles them up. Terms without a gradient are left out.
         mean, std = self.network.gaussian(policy)
@@ -270,16 +315,9 @@ class EfficientZero(Learner):
         best = self.network.encode_action(targets).clamp(-0.95, 0.95).atanh()
         return (0.5 * ((best - mean) / std).square() + std.log()).mean(-1)
 
-    def _observations(self, rows: np.ndarray) -> dict[str, Tensor]:
-        observation = self.replay.observations(rows)
-        if self.config.augment:
-            observation = augment(observation, self.spaces, self.rng)
-        return to_tensors(observation, self.device)
-
-    def _random_actions(self, count: int) -> np.ndarray:
-        if self.spaces.discrete:
-            return self.rng.integers(self.spaces.num_actions, size=count)
-        return self.rng.uniform(self.spaces.low, self.spaces.high, (count, len(self.spaces.low)))
+    def _seen(self, frames: Batch, start: int, stop: int) -> Batch:
+        stacks = self.feed.stacks(frames, start, stop)
+        return augment(stacks, self.spaces) if self.config.augment else stacks
 
 
 LEARNER = EfficientZero

@@ -1,0 +1,19 @@
+# Self-play on the true rules, measured against perfect play. Needs the openspiel extra.
+learner: alphazero
+env: open_spiel:tic_tac_toe
+opponent: perfect
+opening_moves: 4
+steps: 80000
+replay_capacity: 30000
+eval_every: 10000
+eval_episodes: 400
+checkpoint_every: 50000
+updates_per_round: 4
+batch_size: 256
+learning_rate: 3e-3
+search:
+  num_simulations: 16
+network:
+  hidden_size: 128
+  bins: 3
+  value_limit: 1

@@ -1,0 +1,21 @@
+# Self-play on a learned model, measured against perfect play. Needs the openspiel extra.
+learner: muzero
+env: open_spiel:tic_tac_toe
+opponent: perfect
+opening_moves: 4
+steps: 200000
+replay_capacity: 30000
+eval_every: 20000
+eval_episodes: 400
+checkpoint_every: 50000
+unroll_steps: 3
+updates_per_round: 6
+batch_size: 256
+learning_rate: 3e-3
+search:
+  num_simulations: 16
+network:
+  hidden_size: 128
+  bins: 3
+  value_limit: 1
+  reward_limit: 1

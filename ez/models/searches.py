@@ -1,0 +1,40 @@
+"""From the `search` section of a config to one of the engine's searches."""
+
+from typing import Any
+
+import ez
+
+from .settings import AgentSettings
+from .spaces import Spaces
+
+_LEAST_VALUE_RANGE = 0.01  # In the rewards' unit.
+
+
+def make_sampler(settings: AgentSettings, spaces: Spaces) -> "ez.GaussianSampler":
+    candidates = settings.search.num_top_actions
+    from_policy = max(1, candidates // 4)
+    return ez.GaussianSampler(
+        num_policy=from_policy,
+        num_explore=candidates - from_policy,
+        low=spaces.low,
+        high=spaces.high,
+    )
+
+
+def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> Any:
+    search = settings.search
+    options: dict[str, Any] = {
+        "num_simulations": search.num_simulations,
+        "discount": settings.discount,
+        "sampler": None if spaces.discrete else make_sampler(settings, spaces),
+        "tree_device": settings.tree_device,
+        "cuda_graph": settings.cuda_graph,
+    }
+    if search.leaves_per_call:
+        options["leaves_per_call"] = search.leaves_per_call
+    options |= {"variant": search.variant, "min_max_delta": _LEAST_VALUE_RANGE * reward_unit}
+    if search.rule == "puct":
+        return ez.PUCTSearch(**options)
+    return ez.GumbelSearch(
+        num_top_actions=search.num_top_actions, c_scale=search.c_scale, **options
+    )

@@ -1,0 +1,87 @@
+"""Searching with an agent: to explore, to play for the result, and to make training targets."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import ez
+
+from ...data.episodes import Observation
+from ...models.agent import Agent
+
+
+class Targets(NamedTuple):
+    """What a search found out about N positions."""
+
+    network_value: np.ndarray  # [N]
+    search_value: np.ndarray  # [N]
+    # The search's policy over discrete actions [N, A], or its best continuous action [N, D].
+    policy: np.ndarray
+
+
+class Player:
+    """Explores in `lanes` environments at once. A learner has one, and so has each Ray actor."""
+
+    def __init__(self, agent: Agent, config: Any, lanes: int, rng: np.random.Generator) -> None:
+        self.agent, self.config = agent, config
+        self.noise = None
+        if config.noise_beta:
+            shape = (lanes, agent.search.sampler.num_explore, agent.spaces.action_size)
+            self.noise = ez.ColoredNoise(
+                shape, beta=config.noise_beta, seed=int(rng.integers(2**31))
+            )
+        self._tree: Any = None  # With `search.reuse`, that of the last move.
+        self._played = np.full(lanes, -1)  # The columns of that move; −1 where an episode ended.
+
+    def explore(self, observation: Observation) -> tuple[np.ndarray, Targets]:
+        options: dict[str, Any] = {"action_noise": self.noise.sample()} if self.noise else {}
+        if self.config.search.reuse:
+            options |= {"keep_tree": True, "tree": self._tree and self._tree.advance(self._played)}
+        root = self.agent.root(observation)
+        result = self._search(self.agent.search, root, **options)
+        if self.config.search.reuse:
+            self._tree, self._played = result.tree, result.action_index.cpu().numpy().copy()
+        return result.action.cpu().numpy(), self._targets(root, result)
+
+    def episode_ended(self, lane: int) -> None:
+        self._played[lane] = -1
+        if self.noise:
+            self.noise.reset([lane])
+
+    def reanalyze(self, observation: Observation) -> Targets:
+        root = self.agent.root(observation)
+        return self._targets(root, self._search(self.agent.search, root))
+
+    @property
+    def eval_simulations(self) -> int:
+        search = self.config.search
+        return (
+            search.num_simulations if search.eval_simulations is None else search.eval_simulations
+        )
+
+    def best(self, observation: Observation, *, keep_tree: bool = False) -> "ez.Result":
+        search = replace(self.agent.search, num_simulations=self.eval_simulations)
+        return self._search(
+            search, self.agent.root(observation), explore=False, keep_tree=keep_tree
+        )
+
+    def _search(self, search: Any, root: "ez.Root", **options: Any) -> "ez.Result":
+        try:
+            return search(self.agent.model, root, **options)
+        except ValueError as error:
+            # Observations were checked, so a bad number comes from the weights.
+            if re.search(r"NaN|\binf", str(error)):
+                raise ValueError(f"training diverged; lower learning_rate ({error})") from error
+            raise
+
+    def _targets(self, root: "ez.Root", result: "ez.Result") -> Targets:
+        if not self.config.search_targets:
+            result = self._search(
+                replace(self.agent.search, num_simulations=0), root, explore=False
+            )
+        improved = result.policy if self.agent.spaces.discrete else result.action
+        # Not `result.value`, which also averages in the actions found to be bad.
+        columns: Any = (root.value, (result.policy * result.q_values).sum(1), improved)
+        return Targets(*(column.cpu().numpy() for column in columns))

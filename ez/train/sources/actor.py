@@ -1,0 +1,81 @@
+"""What a Ray actor does for a run: it plays in its own environments, and reanalyses."""
+
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ...data.episodes import Observation
+from ...models.spaces import Spaces
+from ..acting.player import Player, Targets
+from ..envs.environment import observe
+from ..learners import learner_module
+from ..runs.evaluation import open_environments, torch_settings
+
+_ON_A_CPU = {"device": "cpu", "precision": "float32", "tree_device": "auto", "cuda_graph": False}
+
+
+class Transition(NamedTuple):
+    action: Any
+    reward: float
+    frame: Observation
+    terminated: bool
+    truncated: bool
+    next_start: Observation | None  # If the episode ended, the first frame of the next.
+
+
+class Moves(NamedTuple):
+    """One step in each of an actor's environments."""
+
+    transitions: list[Transition]
+    targets: Targets | None  # Of the positions played from. Random play has none.
+
+
+class Actor:
+    def start(self, config: Any, spaces: Spaces, lanes: int, seed: int) -> list[Observation]:
+        """Gives the first frames. An error here reaches the driver, unlike one in `__init__`."""
+        self.config = config = config.model_copy(update=_ON_A_CPU | {"seed": seed})
+        self._open = ExitStack()  # For as long as the actor lives.
+        self._open.enter_context(torch_settings(config))
+        self.environments = self._open.enter_context(open_environments(config, lanes))
+        self.rng = np.random.default_rng(seed)
+        torch.manual_seed(seed)
+        agent = learner_module(config.learner).LEARNER.agent_class(config, spaces)
+        self.player = Player(agent, config, lanes, self.rng)
+        for env in self.environments:
+            env.reset(int(self.rng.integers(2**31)))
+        return [env.frames[0] for env in self.environments]
+
+    def work(
+        self, weights: dict[str, np.ndarray], env_steps: int, steps: int, stale: list[Observation]
+    ) -> tuple[list[Moves], list[Targets]]:
+        """Takes `steps` steps in each environment, and searches the `stale` batches again."""
+        self.player.agent.load({name: torch.tensor(array) for name, array in weights.items()})
+        moves = [self._step(env_steps < self.config.warmup_steps) for _ in range(steps)]
+        # Copied, since torch takes no read-only array from the object store.
+        copies = ({name: array.copy() for name, array in batch.items()} for batch in stale)
+        return moves, [self.player.reanalyze(batch) for batch in copies]
+
+    def _step(self, at_random: bool) -> Moves:
+        frame_stack, targets = self.config.frame_stack, None
+        if at_random:
+            actions = np.array([env.random_action(self.rng) for env in self.environments])
+        else:
+            actions, targets = self.player.explore(observe(self.environments, frame_stack))
+        transitions = []
+        for lane, (env, action) in enumerate(zip(self.environments, actions, strict=True)):
+            env.step(action)
+            taken = (
+                env.actions[-1],
+                env.rewards[-1],
+                env.frames[-1],
+                env.terminated,
+                env.truncated,
+            )
+            if ended := env.done:
+                env.reset()
+                self.player.episode_ended(lane)
+            del env.frames[:-frame_stack]  # The driver keeps the episode.
+            transitions.append(Transition(*taken, env.frames[0] if ended else None))
+        return Moves(transitions, targets)

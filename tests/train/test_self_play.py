@@ -1,0 +1,156 @@
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from toy_tasks import QUICK, quick_config
+
+import ez
+from ez.data.episodes import read_folder
+from ez.models.board_games import BOARD, MOVES, BoardGame, movers
+from ez.models.game_agents import ENDS, KEEPS, PASSES
+from ez.train.acting.opponents import Minimax, mean_result
+from ez.train.runs.evaluation import evaluate_checkpoint, make_learner, open_environments
+from ez.train.runs.loop import resume, train
+
+pyspiel = pytest.importorskip("pyspiel")
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "09_self_play.py"
+TIC_TAC_TOE = "env=open_spiel:tic_tac_toe"
+# Two boxes. Whoever closes one moves again.
+BOXES = ["env=open_spiel:dots_and_boxes", "env_kwargs={num_rows: 1, num_cols: 2}"]
+# Taking 2 of 3 leaves the last to the other player, who then loses.
+NIM = ["env=open_spiel:nim", "env_kwargs.pile_sizes='1;3'"]
+
+
+def untrained(*keys):
+    config = quick_config("num_envs=1", *keys)
+    with open_environments(config, 1) as (env,):
+        return make_learner(config, env.spaces, capacity=50), env
+
+
+def search(learner, *moves):
+    game = BoardGame(learner.config.env, learner.config.env_kwargs)
+    seen = game.observe([game.after(moves)], game.rules.max_game_length())
+    return learner.player.best(seen)
+
+
+def test_a_target_is_the_result_for_whoever_moves_even_twice_in_a_row():
+    keys = ["unroll_steps=7", "search_value_weight=0"]
+    learner, env = untrained("learner=muzero", *BOXES, *keys)
+    env.reset(0)
+    for move in (0, 2, 4, 1, 3, 5, 6):  # The second player closes both boxes.
+        env.step(move)
+    learner.replay.add_episode(env.episode(0))
+    assert movers(env.episode(0).observations[BOARD])[:7].tolist() == [0, 1, 0, 1, 0, 1, 1]
+    batch = learner.batch(learner.replay.window(np.array([0]), 27))
+    assert batch["values"].tolist() == [[-1, 1, -1, 1, -1, 1, 1, 0]]
+    assert batch["turns"].tolist() == [[PASSES] * 5 + [KEEPS, ENDS]]
+    assert not batch["policies"][0, 3, [0, 2, 4]].any()
+
+
+def test_an_unfinished_game_ends_on_the_value_of_the_player_then_to_move():
+    learner, env = untrained("learner=alphazero", TIC_TAC_TOE, "search_value_weight=0")
+    env.reset(0)
+    for move in range(3):
+        env.step(move)
+    learner.replay.add_episode(env.episode(0))
+    learner.targets.network_values[3] = 0.5
+    targets = learner.value_targets(learner.replay.window(np.arange(3), 20))
+    assert targets.tolist() == [[-0.5], [0.5], [-0.5]]
+
+
+def test_the_true_rules_let_an_untrained_network_win_block_and_move_twice():
+    learner, _ = untrained("learner=alphazero", TIC_TAC_TOE, "search.num_simulations=100")
+    assert search(learner, 0, 3, 1, 4).action == 2
+    assert search(learner, 0, 4, 1).action == 2
+    learner, _ = untrained("learner=alphazero", *BOXES, "search.num_simulations=8")
+    assert search(learner, 0, 2, 4, 1, 3).q_values[0, 5] > 0.5
+
+
+@pytest.mark.parametrize("learner", ["alphazero", "muzero"])
+def test_it_learns_a_small_game_against_perfect_play(tmp_path, learner):
+    keys = "num_envs=32 train_every=32 steps=960 warmup_steps=256 updates_per_round=6 batch_size=32"
+    keys += " learning_rate=1e-2 opponent=perfect eval_episodes=20 checkpoint_every=999"
+    keys += " unroll_steps=2 reanalyze_per_round=64" * (learner == "muzero")
+    network = "network={latent_size: 32, hidden_size: 32, bins: 3, value_limit: 1, reward_limit: 1}"
+    summary = train(quick_config(f"learner={learner}", *NIM, *keys.split(), network), tmp_path)
+    assert summary["eval_return"] == summary["policy_return"] == 0  # It wins whenever it starts.
+    game = BoardGame("open_spiel:nim", {"pile_sizes": "1;3"})
+    assert ez.load_policy(tmp_path)(game.after([]))[1] > 0.5
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "learner=alphazero opponent=mcts opponent_simulations=5 opening_moves=4",
+        "learner=alphazero network.factory=own_modules:Small max_episode_steps=4",
+        "learner=muzero network.kind=resnet env=open_spiel:connect_four",
+        "learner=muzero network.factory=own_modules:Small opponent=own_modules:first_legal",
+    ],
+)
+def test_a_run_resumes_is_reanalysed_and_teaches_another(tmp_path, keys):
+    run, targets, keys = tmp_path / "run", tmp_path / "targets", [TIC_TAC_TOE, *keys.split()]
+    train(config := quick_config(*keys), run)
+    assert resume(run, ["steps=80"])["eval_return"] == evaluate_checkpoint(run)["eval_return"]
+    game, episodes = BoardGame(config.env, {}), list(read_folder(run / "episodes"))
+    for episode in episodes:
+        last = game.after(episode.observations[MOVES][-1])
+        assert last.history()[-len(episode) :] == episode.actions.tolist()
+        assert last.is_terminal() == episode.terminated
+
+    ez.reanalyze.run(checkpoint=run, episodes=run / "episodes", out=targets)
+    legal = np.concatenate([episode.observations["legal"] for episode in episodes])
+    policy = np.array(pq.read_table(targets)["policy"].to_pylist())
+    assert policy[legal].any() and not policy[~legal].any()
+    offline = quick_config(*keys, f"episodes={run}", f"targets={targets}", "steps=20")
+    assert train(offline, tmp_path / "offline")["env_steps"] == 20
+
+
+def test_perfect_play_knows_tic_tac_toe():
+    game = BoardGame("open_spiel:tic_tac_toe", {})
+    perfect = Minimax(game)
+    assert len(perfect(game.after([]), 0)) == 9
+    assert perfect(game.after([0]), 1) == {4: 1}
+    assert perfect(game.after([4]), 1) == dict.fromkeys([0, 2, 6, 8], 0.25)
+
+
+@pytest.mark.parametrize(("games", "expected"), [(1, 1), (2, 0), (3, 1 / 3)])
+def test_a_match_alternates_colours(games, expected):
+    """Whoever starts wins, if both take the first free square."""
+    keys = ["opponent=own_modules:first_legal", f"eval_episodes={games}"]
+    config = quick_config("learner=alphazero", TIC_TAC_TOE, *keys)
+    assert mean_result(config, lambda seen: seen["legal"][:, 0].argmax(1), seed=0) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("env=open_spiel:kuhn_poker", "hidden information"),
+        ("env=open_spiel:backgammon", "chance moves"),
+        ("env=open_spiel:matrix_rps", "do not take turns"),
+        ("env=open_spiel:catch", "1 players, not two"),
+        ("env=CartPole-v1", "self-play needs env=open_spiel:NAME"),
+        ("env=open_spiel:breakthrough opponent=perfect", "cannot solve a game as large"),
+        ("opponent=magnus", "choose from random, mcts, perfect"),
+        ("frame_stack=2", "frame_stack does not apply"),
+        ("unroll_steps=5", "alphazero learns no model"),
+        ("cuda_graph=true", "true rules run on the host"),
+        ("learner=muzero search.solver=true", "solver needs true rules"),
+        ("learner=efficientzero", "set learner=alphazero or muzero"),
+    ],
+)
+def test_what_self_play_cannot_do_is_refused_by_name(tmp_path, keys, message):
+    overrides = [*QUICK, "learner=alphazero", TIC_TAC_TOE, *keys.split()]
+    with pytest.raises(ValueError, match=message):
+        ez.train.run({}, out=tmp_path, overrides=overrides)
+    assert not (tmp_path / "config.yaml").exists()
+
+
+def test_the_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", "steps=512", "eval_episodes=2", "opponent=random"])
+    runpy.run_path(str(EXAMPLE))
+    assert "xx.\noo.\n...\nIt plays x(" in capsys.readouterr().out

@@ -1,0 +1,66 @@
+"""Learning from stored episodes, and from the targets that `ez reanalyze` gave them."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from toy_tasks import quick_config
+
+import ez
+from ez.train.config import make_config
+from ez.train.runs.evaluation import open_environments
+from ez.train.runs.folder import RunFolder
+from ez.train.runs.loop import IN_PROCESS, Run, resume, train
+
+STORED = Path(__file__).parents[1] / "compat" / "release-0.1" / "runs"
+OFFLINE = {"warmup_steps": 0, "batch_size": 32, "learning_rate": 1e-2, "unroll_steps": 3}
+OFFLINE |= {"env": "Lock-v0", "episodes": str(STORED / "lock"), "search": {"num_simulations": 4}}
+
+
+@pytest.fixture(scope="module")
+def targets(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("targets")
+    for name in ("lock", "aim"):
+        run = STORED / name
+        ez.reanalyze.run(checkpoint=run, episodes=run / "episodes", out=folder / name)
+    return folder
+
+
+def test_it_learns_from_episodes_alone_and_resumes(tmp_path):
+    train(make_config(OFFLINE | {"steps": 256}), tmp_path)
+    summary = resume(tmp_path, ["steps=512"])
+    assert summary["eval_return"] == summary["policy_return"] == 1
+    assert not list((tmp_path / "episodes").iterdir())
+
+
+def test_given_targets_teach_a_policy_that_its_own_search_could_not(tmp_path, targets):
+    keys = {"steps": 192, "targets": str(targets / "lock"), "search": {"num_simulations": 0}}
+    assert train(make_config(OFFLINE | keys), tmp_path)["policy_return"] == 1
+
+
+def test_continuous_targets_are_the_best_candidates_and_stay(tmp_path, targets):
+    keys = f"env=Aim-v0 num_envs=1 episodes={STORED / 'aim'} targets={targets / 'aim'}"
+    config = quick_config(*keys.split())
+    with open_environments(config, 1) as environments:
+        run = Run(config, RunFolder(tmp_path), environments, None)
+        with run.open_source(IN_PROCESS):
+            run.learner.learn(0)
+    rows, kept = pq.read_table(targets / "aim").to_pylist()[:200], run.learner.targets
+    best = [row["candidates"][np.argmax(row["policy"])] for row in rows]
+    assert kept.policies[:200].tolist() == best
+    values = [np.dot(row["policy"], row["q_values"]) for row in rows]
+    assert kept.search_values[:200] == pytest.approx(values, abs=1e-5)
+
+
+def test_targets_of_other_episodes_are_refused(tmp_path, targets):
+    with pytest.raises(ValueError, match="made from other episodes"):
+        train(make_config(OFFLINE | {"targets": str(targets / "aim")}), tmp_path / "run")
+    more = shutil.copytree(STORED / "lock" / "episodes", tmp_path / "more")
+    shutil.copy(more / "000000.parquet", more / "new.parquet")
+    keys = {"episodes": str(more), "targets": str(targets / "lock")}
+    with pytest.raises(FileNotFoundError, match=r"no targets for .*new.parquet"):
+        train(make_config(OFFLINE | keys), tmp_path / "run")
+    with pytest.raises(ValueError, match="targets needs episodes"):
+        quick_config(f"targets={targets}")
