@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import small_problems  # noqa: F401 (registers the environments of the checkpoints)
 
 from ez.train.runs.evaluation import evaluate_checkpoint
 
