@@ -1,0 +1,1 @@
+"""A run: its loop, its folder, its evaluations and its plots."""
