@@ -11,7 +11,7 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 
 KERNELS = "csrc/cpu/kernels.cpp"
-HEADERS = sorted(str(path) for path in Path("csrc").rglob("*.h"))
+HEADERS = sorted(map(str, [*Path("csrc").rglob("*.h"), *Path("ez").rglob("*.pxi")]))
 
 COMPILE_FLAGS = [
     "-std=c++17",
@@ -67,7 +67,9 @@ def binding(source: Path, *cpp_sources: str) -> Extension:
 
 
 EXTENSIONS = [
-    binding(Path("ez/mcts/_engine.pyx"), KERNELS, "csrc/cpu/launch.cpp", "csrc/cpu/threads.cpp"),
+    binding(
+        Path("ez/mcts/host/_engine.pyx"), KERNELS, "csrc/cpu/launch.cpp", "csrc/cpu/threads.cpp"
+    ),
     binding(Path("ez/sim/_uct.pyx")),
 ]
 
@@ -77,7 +79,7 @@ setup(
     package_data={
         "": ["py.typed", "*.pyi", "*.html"],
         "ez.configs": ["*.yaml"],
-        "ez.mcts.include": ["ez/*.h", "cpu/uct*.h", "cuda/*.cu"],
+        "ez.mcts.include": ["ez/**/*.h", "cpu/uct*.h", "cuda/*.cu"],
     },
     include_package_data=False,
     ext_modules=cythonize(EXTENSIONS, build_dir="build/cython", language_level=3),

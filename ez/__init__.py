@@ -8,23 +8,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import reanalyze as reanalyze
+    from . import sim as sim
     from .mcts.colored_noise import ColoredNoise
-    from .mcts.headers import get_include
-    from .mcts.records import Result, Root, Step, Stochastic
+    from .mcts.core.headers import get_include
+    from .mcts.core.records import Root, Step, Stochastic
     from .mcts.samplers import CategoricalSampler, GaussianSampler
-    from .mcts.searches import GumbelSearch, PUCTSearch
+    from .mcts.searches import GumbelSearch, PUCTSearch, Search
+    from .mcts.states.objects import Objects
+    from .mcts.tree.result import Result
+    from .mcts.tree.search_tree import SearchTree
     from .mcts.trees import Trees
     from .mcts.value_prefix import ValuePrefix
     from .train.policy import load_policy
+
+    __version__: str
 
 __all__ = [
     "CategoricalSampler",
     "ColoredNoise",
     "GaussianSampler",
     "GumbelSearch",
+    "Objects",
     "PUCTSearch",
     "Result",
     "Root",
+    "Search",
+    "SearchTree",
     "Step",
     "Stochastic",
     "Trees",
@@ -38,26 +48,35 @@ _HOMES = {
     "ColoredNoise": ".mcts.colored_noise",
     "GaussianSampler": ".mcts.samplers",
     "GumbelSearch": ".mcts.searches",
+    "Objects": ".mcts.states.objects",
     "PUCTSearch": ".mcts.searches",
-    "Result": ".mcts.records",
-    "Root": ".mcts.records",
-    "Step": ".mcts.records",
-    "Stochastic": ".mcts.records",
+    "Result": ".mcts.tree.result",
+    "Root": ".mcts.core.records",
+    "Search": ".mcts.searches",
+    "SearchTree": ".mcts.tree.search_tree",
+    "Step": ".mcts.core.records",
+    "Stochastic": ".mcts.core.records",
     "Trees": ".mcts.trees",
     "ValuePrefix": ".mcts.value_prefix",
-    "get_include": ".mcts.headers",
+    "get_include": ".mcts.core.headers",
     "load_policy": ".train.policy",
 }
 _SUBPACKAGES = ("mcts", "reanalyze", "sim", "train")
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ez-mcts")
     if name in _SUBPACKAGES:
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(import_module(_HOMES[name], __name__), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for a real one.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

@@ -118,7 +118,7 @@ def model_seconds_in_graph(case: Any, device: str) -> float:
     """A graph of just the model calls that one search makes."""
     from ez.bench.cases import Workload
     from ez.bench.measure import alternate, timed
-    from ez.mcts import cuda_runtime
+    from ez.mcts.cuda import runtime as cuda_runtime
 
     workload, calls = Workload(case, device), []
     model = workload.network.recurrent_inference

@@ -1,69 +1,87 @@
-// Finished trees on the host: reading them, copying them for reuse, and widening a forest to make
-// room for the outcomes of chance nodes.
+// Finished trees on the host: copying them for reuse, and reading them out.
 #pragma once
 
-#include <cstring>
+#include <vector>
 
-#include "ez/reuse.h"
+#include "ez/steps/export.h"
+#include "ez/steps/reuse.h"
 
 namespace ez::cpu {
 
-inline int count_nodes(const Forest& forest, int tree) {
-  return Tree(forest, tree).header.num_nodes;
-}
+// A search that keeps to one line adds more nodes than each move removes. So that memory stays
+// bounded all the same, a tree keeps only this many searches' worth of nodes, the shallowest.
+constexpr int64 kKeptBudgets = 32;
 
-// A copy of a node, with its prior even if the search never needed its parent's softmax.
-inline Node read_node(const Forest& forest, int index, int node) {
-  const Tree tree(forest, index);
-  Node copy = tree.nodes[node];
-  if (node != kRoot && copy.prior == 0.0f && copy.logit == 0.0f) {
-    copy.prior = 1.0f / (1.0f + mass_of(tree.logits(copy.parent), tree.width(copy.parent), 0.0f));
-  }
-  return copy;
-}
+struct Subtree {
+  int top;  // kNone to start afresh.
+  int size;
+};
 
-// Finds the node that each tree's action, and then its outcome if given, leads to. Returns the size
-// of the largest subtree.
+// Finds the node that each tree's action, and then its outcome if given, leads to. A `max_nodes` of
+// 0 is the default. Returns the size of the largest subtree.
 inline int find_subtrees(const Forest& forest, const int64* actions, const int64* outcomes,
-                         int* tops) {
+                         int64 max_nodes, Subtree* subtrees) {
   int largest = 1;
-  for (int index = 0; index < forest.shape.num_trees; ++index) {
+  for (int index = 0; index < forest.num_trees; ++index) {
     const Tree tree(forest, index);
-    tops[index] = find_open_child(tree, kRoot, actions[index], 1);
+    int top = find_next_root(tree, kRoot, actions[index], 1);
     if (outcomes != nullptr) {
-      tops[index] = find_open_child(tree, tops[index], outcomes[index], 2);
+      top = find_next_root(tree, top, outcomes[index], 2);
     }
-    if (tops[index] != kNone) {
-      largest = larger(largest, subtree_size(tree, tops[index]));
-    }
+    const int64 cap = max_nodes != 0 ? max_nodes : kKeptBudgets * (tree.header.largest_budget + 1);
+    subtrees[index] = {top, top == kNone ? 1 : int(smaller<int64>(subtree_size(tree, top), cap))};
+    largest = larger(largest, subtrees[index].size);
   }
   return largest;
 }
 
-// Copies the subtrees and numbers their slots anew, roots first. Slot i was `old_slots[i]`.
-// Returns the number of slots.
-inline int copy_subtrees(const Forest& from, const int* tops, const Forest& to, int64* old_slots) {
-  int next_slot = to.shape.num_trees;
-  for (int index = 0; index < to.shape.num_trees; ++index) {
-    const Tree original(from, index);
+// Copies the subtrees and numbers their slots anew, roots first. Slot i of a kind was
+// `old_slots[kind][i]`, and there are `num_slots[kind]` of them.
+inline void copy_subtrees(const Forest& from, const Subtree* subtrees, const Forest& to,
+                          int64* const* old_slots, int* num_slots) {
+  num_slots[kDecision] = to.num_trees;
+  num_slots[kAfterstate] = 0;
+  for (int index = 0; index < to.num_trees; ++index) {
     const Tree copy(to, index);
-    copy_subtree(original, tops[index], copy);
-    old_slots[index] = original.slot(tops[index] == kNone ? kRoot : tops[index]);
-    copy.slot(kRoot) = index;
-    for (int node = 1; node < copy.header.num_nodes; ++node) {
-      old_slots[next_slot] = copy.slot(node);
-      copy.slot(node) = next_slot++;
+    copy_subtree(Tree(from, index), subtrees[index].top, copy, subtrees[index].size);
+    for (int node = 0; node < copy.header.num_nodes; ++node) {
+      const int kind = copy.nodes[node].kind;
+      const int slot = node == kRoot ? index : num_slots[kind]++;
+      old_slots[kind][slot] = copy.slot(node);
+      copy.slot(node) = slot;
     }
   }
-  return next_slot;
 }
 
-// Moves trees whose leaves have no logits yet into a forest that differs only in their width.
-inline void copy_without_leaf_logits(const Forest& from, const Forest& to) {
-  std::memcpy(to.memory, from.memory, from.layout.trees);
-  for (int index = 0; index < from.shape.num_trees; ++index) {
-    std::memcpy(Tree(to, index).memory, Tree(from, index).memory, from.layout.leaf_logits);
+inline int64 count_nodes(const Forest& forest, int first, int last) {
+  int64 count = 0;
+  for (int index = first; index < last; ++index) {
+    count += Tree(forest, index).header.num_nodes;
   }
+  return count;
+}
+
+inline void export_trees(const Forest& forest, int first, int last, const NodeArrays& arrays,
+                         bool outcomes_are_like_actions) {
+  int64 entry = 0;
+  for (int index = first; index < last; ++index) {
+    const Tree tree(forest, index);
+    export_tree(tree, arrays, entry, outcomes_are_like_actions);
+    entry += tree.header.num_nodes;
+  }
+}
+
+// The nodes of a tree's principal line, from its root. It starts with `played`, unless that is
+// kNone.
+inline std::vector<int> principal_line(const Forest& forest, int index, int64 played) {
+  const Tree tree(forest, index);
+  std::vector<int> line = {kRoot};
+  int next =
+      played == kNone ? principal_child(tree, tree.root()) : find_child(tree, tree.root(), played);
+  for (; next != kNone; next = principal_child(tree, tree.nodes[next])) {
+    line.push_back(next);
+  }
+  return line;
 }
 
 }  // namespace ez::cpu

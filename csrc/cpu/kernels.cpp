@@ -1,7 +1,9 @@
 #include "kernels.h"
 
-#include "ez/rules.h"
-#include "ez/search.h"
+#include <cstring>
+
+#include "ez/rules/list.h"
+#include "ez/steps/lockstep.h"
 
 #if !defined(EZ_KERNELS)
 #define EZ_KERNELS baseline_kernels
@@ -10,24 +12,13 @@
 namespace ez::cpu {
 namespace {
 
-// Simulations that end on closed nodes need no model, so the tree runs on until one does.
 template <class Rule>
-void choose_until_request(const Tree& tree) {
-  choose_next<Rule>(tree);
-  while (tree.status.num_leaves > 0 && tree.status.num_requests == 0) {
-    take_answers<Rule>(tree, Answers{});
-    choose_next<Rule>(tree);
-  }
-}
-
 void start(const Forest& forest, const Roots& roots, const Forest* kept, int first, int last) {
-  with_rule(forest.settings, [&](auto rule) {
-    for (int index = first; index < last; ++index) {
-      const Tree tree(forest, index);
-      start_tree<decltype(rule)>(tree, roots, kept);
-      choose_until_request<decltype(rule)>(tree);
-    }
-  });
+  for (int index = first; index < last; ++index) {
+    const Tree tree(forest, index);
+    start_tree<Rule>(tree, roots, kept);
+    choose_until_request<Rule>(tree);
+  }
 }
 
 void list(const Forest& forest, const Requests& requests, int first, int last) {
@@ -55,12 +46,13 @@ template <class Body>
 void for_each_tree(const Forest& forest, int first, int last, Body body) {
   constexpr int64 kCachedBytes = 1 << 20;  // Less than this stays in a core's cache between calls.
   constexpr int kNewestNodes = 64;
-  const bool is_cold = (last - first) * forest.layout.tree_size > kCachedBytes;
+  const int64 tree_bytes = forest.layout.tree_size + forest.blocks[kDecision].tree_size;
+  const bool is_cold = (last - first) * tree_bytes > kCachedBytes;
   for (int index = first; index < last; ++index) {
     if (is_cold && index + 1 < last) {
       const Tree next(forest, index + 1);
       const int coming = next.status.simulations + next.status.num_leaves;
-      const int end = smaller(1 + coming, forest.shape.max_nodes);
+      const int end = smaller(1 + coming, forest.max_nodes);
       const int oldest = larger(0, end - kNewestNodes);
       prefetch(next.memory, smaller<int64>(forest.layout.slots, 512));
       prefetch(&next.slot(oldest), (end - oldest) * sizeof(int));
@@ -71,24 +63,64 @@ void for_each_tree(const Forest& forest, int first, int last, Body body) {
 }
 
 // Backing up and choosing again in one pass visits each tree once per model call.
+template <class Rule>
 void advance(const Forest& forest, const Answers& answers, int first, int last) {
-  with_rule(forest.settings, [&](auto rule) {
-    for_each_tree(forest, first, last, [&](const Tree& tree) {
-      take_answers<decltype(rule)>(tree, answers);
-      choose_until_request<decltype(rule)>(tree);
-    });
+  for_each_tree(forest, first, last, [&](const Tree& tree) {
+    if (take_answers(tree, answers)) {
+      back_up_leaves<Rule>(tree);
+      choose_until_request<Rule>(tree);
+    }
   });
 }
 
+template <class Rule>
 void finish(const Forest& forest, const Results& results, int first, int last) {
-  with_rule(forest.settings, [&](auto rule) {
-    for_each_tree(forest, first, last,
-                  [&](const Tree& tree) { summarise<decltype(rule)>(tree, results); });
-  });
+  for_each_tree(forest, first, last, [&](const Tree& tree) { summarise<Rule>(tree, results); });
 }
+
+template <class Rule>
+void withdraw(const Forest& forest, int first, int last) {
+  for (int index = first; index < last; ++index) {
+    withdraw_leaves<Rule>(Tree(forest, index));
+  }
+}
+
+template <class T>
+T unpack(const char* bytes) {
+  T argument;
+  std::memcpy(&argument, bytes, sizeof argument);
+  return argument;
+}
+
+template <class Rule>
+__attribute__((cold)) void emulate(const char* kernel, const char* const* arguments) {
+  const auto is = [kernel](const char* name) { return std::strcmp(kernel, name) == 0; };
+  const Forest forest = unpack<Forest>(arguments[0]);
+  for (int index = 0; index < forest.num_trees; ++index) {
+    const Tree tree(forest, index);
+    if (is("start")) {
+      start_tree<Rule>(tree, unpack<Roots>(arguments[1]), nullptr);
+    } else if (is("choose")) {
+      lockstep_choose<Rule>(tree, unpack<Requests>(arguments[1]), unpack<FixedCall>(arguments[2]));
+    } else if (is("backup")) {
+      lockstep_backup<Rule>(tree, unpack<Answers>(arguments[1]));
+    } else if (is("finish")) {
+      summarise<Rule>(tree, unpack<Results>(arguments[1]));
+    }
+  }
+}
+
+template <class Rule>
+constexpr RuleKernels kernels_of(const char* name) {
+  return {name,         rule_sizes<Rule>, start<Rule>,       advance<Rule>,
+          finish<Rule>, withdraw<Rule>,   Rule::widen_calls, emulate<Rule>};
+}
+
+#define EZ_ENTRY(Rule) kernels_of<Rule>(#Rule),
+constexpr RuleKernels kRules[] = {EZ_RULES(EZ_ENTRY)};
 
 }  // namespace
 
-const Kernels EZ_KERNELS = {start, list, check, advance, finish};
+const Kernels EZ_KERNELS = {list, check, kRules, sizeof kRules / sizeof *kRules};
 
 }  // namespace ez::cpu

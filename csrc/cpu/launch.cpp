@@ -1,9 +1,11 @@
 #include "launch.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
-#include "kernels.h"
+#include "ez/steps/answer_store.h"
+#include "ez/storage/layout.h"
 #include "threads.h"
 
 namespace ez::cpu {
@@ -22,8 +24,27 @@ const Kernels& best_kernels() {
 
 const Kernels& kernels = best_kernels();
 
-int first_faulty_tree(const Forest& forest) {
-  for (int tree = 0; tree < forest.shape.num_trees; ++tree) {
+struct TreeRange {
+  int first;
+  int last;
+};
+
+TreeRange all_trees(const Forest& forest) { return {0, forest.num_trees}; }
+
+// The number of trees whose rows of this kind start before `row`.
+int trees_before(const Forest& forest, int kind, int row) {
+  const Status* statuses = &forest.status(0);
+  const auto is_before = [=](const Status& status) { return status.first_row[kind] < row; };
+  return int(std::partition_point(statuses, statuses + forest.num_trees, is_before) - statuses);
+}
+
+TreeRange trees_answered(const Forest& forest, const Answers& answers) {
+  return {trees_before(forest, answers.kind, answers.first_row + 1) - 1,
+          trees_before(forest, answers.kind, answers.first_row + answers.count)};
+}
+
+int first_faulty_tree(const Forest& forest, TreeRange trees) {
+  for (int tree = trees.first; tree < trees.last; ++tree) {
     if (forest.status(tree).fault != 0) {
       return tree;
     }
@@ -32,10 +53,10 @@ int first_faulty_tree(const Forest& forest) {
 }
 
 template <class Kernel, class... Arguments>
-void launch(Kernel kernel, int64 nanoseconds, int threads, const Forest& forest,
+void launch(Kernel kernel, TreeRange trees, int64 nanoseconds, int threads, const Forest& forest,
             const Arguments&... arguments) {
-  parallel_ranges(forest.shape.num_trees, nanoseconds, threads, [&](int64 first, int64 last) {
-    kernel(forest, arguments..., int(first), int(last));
+  parallel_ranges(trees.last - trees.first, nanoseconds, threads, [&](int64 first, int64 last) {
+    kernel(forest, arguments..., trees.first + int(first), trees.first + int(last));
   });
 }
 
@@ -51,43 +72,86 @@ void gather_fixed(char* to, const char* from, const int64* index, int64 first, i
 
 const char* instruction_set() { return &kernels == &baseline_kernels ? "baseline" : "avx2"; }
 
+int find_rule(const char* name) {
+  for (int rule = 0; rule < kernels.num_rules; ++rule) {
+    if (std::strcmp(kernels.rules[rule].name, name) == 0) {
+      return rule;
+    }
+  }
+  return kNone;
+}
+
+const RuleKernels& rule_of(const Forest& forest) { return kernels.rules[forest.settings.rule]; }
+
+int64 plan(Forest& forest, const Actions& root_actions) {
+  forest.blocks[kSearchRoot].actions = root_actions;
+  forest.rule_sizes = rule_of(forest).sizes(forest);
+  return plan_forest(forest, root_actions);
+}
+
+void attach_rows(Forest& forest, int kind, char* memory) {
+  forest.blocks[kind].memory = memory;
+  for (int tree = 0; forest.settings.speculate && tree < forest.num_trees; ++tree) {
+    AnswerStore(Tree(forest, tree), kind).clear();
+  }
+}
+
 // The times below are rough, and only decide whether threads are used.
 
 int start(const Forest& forest, const Roots& roots, const Forest* kept, int threads) {
-  const int64 per_tree = 200 + 10 * int64(forest.shape.root_width) + forest.shape.model_width;
-  launch(kernels.start, forest.shape.num_trees * per_tree, threads, forest, roots, kept);
-  return first_faulty_tree(forest);
+  const Actions& actions = forest.blocks[kSearchRoot].actions;
+  const int64 per_tree = 200 + 10 * int64(actions.width) + actions.model_width;
+  const TreeRange trees = all_trees(forest);
+  launch(rule_of(forest).start, trees, forest.num_trees * per_tree, threads, forest, roots, kept);
+  return first_faulty_tree(forest, trees);
 }
 
-int assign_rows(const Forest& forest) {
-  int num_rows = 0;
-  for (int tree = 0; tree < forest.shape.num_trees; ++tree) {
-    forest.status(tree).first_row = num_rows;
-    num_rows += forest.status(tree).num_requests;
+void assign_rows(const Forest& forest, int* num_rows) {
+  int decisions = 0;
+  int afterstates = 0;
+  for (int tree = 0; tree < forest.num_trees; ++tree) {
+    Status& status = forest.status(tree);
+    status.first_row[kDecision] = decisions;
+    status.first_row[kAfterstate] = afterstates;
+    status.unanswered = status.num_requests;
+    int own_afterstates = 0;
+    for (int i = 0; forest.settings.chance && i < status.num_requests; ++i) {
+      own_afterstates += forest.requests(tree)[i].kind == kAfterstate;
+    }
+    decisions += status.num_requests - own_afterstates;
+    afterstates += own_afterstates;
   }
-  return num_rows;
+  num_rows[kDecision] = decisions;
+  num_rows[kAfterstate] = afterstates;
 }
 
 void list(const Forest& forest, const Requests& requests, int num_rows, int threads) {
-  const int64 per_row = forest.settings.sampler == kGaussian ? 80 : 8;
-  launch(kernels.list, num_rows * per_row, threads, forest, requests);
+  const int64 per_row = forest.blocks[kSearchRoot].actions.set == kGaussian ? 80 : 4;
+  launch(kernels.list, all_trees(forest), num_rows * per_row, threads, forest, requests);
 }
 
-int back_up(const Forest& forest, const Answers& answers, int num_rows, int threads) {
-  const int64 width = forest.shape.model_width;
-  launch(kernels.check, num_rows * (12 + width / 4), threads, forest, answers);
-  const int faulty = first_faulty_tree(forest);
+int back_up(const Forest& forest, const Answers& answers, int threads) {
+  const int64 width = forest.blocks[answers.kind].actions.model_width;
+  const TreeRange trees = trees_answered(forest, answers);
+  launch(kernels.check, trees, answers.count * (12 + width / 4), threads, forest, answers);
+  const int faulty = first_faulty_tree(forest, trees);
   if (faulty == kNone) {
-    launch(kernels.advance, num_rows * (150 + width), threads, forest, answers);
+    launch(rule_of(forest).advance, trees, answers.count * (150 + width), threads, forest, answers);
   }
   return faulty;
 }
 
 int finish(const Forest& forest, const Results& results, int threads) {
-  const int64 per_tree = 150 + 5 * int64(forest.shape.root_width);
-  launch(kernels.finish, forest.shape.num_trees * per_tree, threads, forest, results);
-  return first_faulty_tree(forest);
+  const int64 per_tree = 150 + 5 * int64(forest.blocks[kSearchRoot].actions.width);
+  const TreeRange trees = all_trees(forest);
+  for (int tree = 0; tree < forest.num_trees; ++tree) {
+    forest.status(tree).fault = 0;  // An answer that was refused has left the tree sound.
+  }
+  launch(rule_of(forest).finish, trees, forest.num_trees * per_tree, threads, forest, results);
+  return first_faulty_tree(forest, trees);
 }
+
+void withdraw(const Forest& forest) { rule_of(forest).withdraw(forest, 0, forest.num_trees); }
 
 void copy_rows(char* to, const char* from, const int64* index, int64 count, int64 row_bytes,
                int threads) {

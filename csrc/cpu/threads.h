@@ -1,7 +1,7 @@
 // Splits a range of work over threads, where that pays.
 #pragma once
 
-#include "ez/platform.h"
+#include "ez/math/platform.h"
 
 namespace ez::cpu {
 

@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "ez/uct.h"
+#include "ez/rules/uct.h"
+#include "ez/storage/layout.h"
 
 namespace ez {
 
@@ -46,22 +47,23 @@ class UctTree {
   // `logits` is the root's prior, [A], in which minus infinity marks an illegal action.
   UctTree(const UctSettings& settings, int num_actions, const float* logits, uint64 seed,
           bool counts_in_flight = true)
-      : forest_(plan_forest(settings, num_actions)),
-        memory_(new CacheLine[round_up(forest_.layout.size, int64(64)) / 64]) {
-    forest_.memory = reinterpret_cast<char*>(memory_.get());
-    forest_.counts_in_flight = counts_in_flight;
+      : forest_(plan(settings, num_actions, counts_in_flight)),
+        memory_(new CacheLine[bytes_of(forest_) / 64]) {
+    attach_forest(forest_, reinterpret_cast<char*>(memory_.get()));
+    forest_.blocks[kDecision].memory = forest_.memory + forest_.layout.size;
     const Tree tree = view();
     tree.status = Status{};
     tree.header = TreeHeader{};
     tree.header.key = root_key(seed, 0);
     tree.header.num_nodes = 1;
-    clear_node(tree.root());
+    clear_node(tree.root(), kSearchRoot);
+    Uct::start_node(tree, tree.root());
     set_prior(kRoot, logits);
-    tree.status.num_legal = count_legal(tree.logits(kRoot), num_actions);
+    tree.status.num_legal = count_legal(tree.root_row().logits(), num_actions);
   }
 
   static int64 bytes_needed(const UctSettings& settings, int num_actions) {
-    return plan_forest(settings, num_actions).layout.size;
+    return bytes_of(plan(settings, num_actions, true));
   }
 
   Tree view() const { return Tree(forest_, 0); }
@@ -84,7 +86,7 @@ class UctTree {
     add_in_flight(tree, place.node);
     const Node& leaf = tree.nodes[place.node];
     const bool ended = !is_new && place.node != kRoot && leaf.discount == 0.0f;
-    return {tree.status.simulations++, place.node, is_new ? leaf.parent : kNone, leaf.action,
+    return {tree.status.simulations++, place.node, is_new ? leaf.parent : kNone, int(leaf.action),
             ended};
   }
 
@@ -99,7 +101,7 @@ class UctTree {
   }
 
   // `value` belongs to whoever moves at the leaf.
-  void finish(int index, float value) { back_up<Uct>(view(), index, value); }
+  void finish(int index, float value) { Uct::back_up(view(), index, value); }
 
   // Whether the way down to a node passes over a child that has no return yet.
   bool overtakes(int index) const {
@@ -121,9 +123,9 @@ class UctTree {
     if (!std::isfinite(result.value)) {
       throw std::invalid_argument("The returns are NaN, or too large for float32");
     }
-    result.action = Uct::decide(tree);
-    result.visits.assign(tree.width(kRoot), 0);
-    result.q_values.assign(tree.width(kRoot), result.value);
+    result.action = Uct::choose_action(tree);
+    result.visits.assign(tree.root_row().width(), 0);
+    result.q_values.assign(tree.root_row().width(), result.value);
     for (const Node& child : tree.children(tree.root())) {
       result.visits[child.action] = child.visits;
       result.q_values[child.action] = child.q();
@@ -142,8 +144,8 @@ class UctTree {
     }
   }
 
-  static UctForest plan_forest(const UctSettings& settings, int num_actions) {
-    // ez/mcts/limits.py gives the reasons for the two upper limits.
+  static Forest plan(const UctSettings& settings, int num_actions, bool counts_in_flight) {
+    // ez/mcts/core/limits.py gives the reasons for the two upper limits.
     require(num_actions >= 1 && num_actions <= 1 << 24, "num_actions must be between 1 and 2^24");
     require(settings.num_simulations >= 0 && settings.num_simulations < 1 << 28,
             "num_simulations must be at least 0 and below 2^28");
@@ -154,26 +156,34 @@ class UctTree {
     require(settings.exploration >= 0 && settings.exploration < kInfinity,
             "exploration must be finite and at least 0");
 
-    UctForest forest = {};
+    Forest forest = {};
+    const Uct::Settings own = {float(settings.max_width), settings.exploration,
+                               float(counts_in_flight)};
+    copy_bytes(forest.settings.rule_settings, &own, sizeof own);
     forest.settings.num_simulations = settings.num_simulations;
     forest.settings.max_depth = settings.max_depth;
-    forest.max_width = settings.max_width;
-    forest.exploration = settings.exploration;
-    forest.shape.num_trees = 1;
-    forest.shape.root_width = num_actions;
-    forest.shape.leaf_width = num_actions;
-    forest.shape.max_nodes = settings.num_simulations + 1;
-    forest.layout = plan_layout(forest.settings, forest.shape);
+    forest.num_trees = 1;
+    forest.max_nodes = settings.num_simulations + 1;
+    forest.rule_sizes = rule_sizes<Uct>(forest);
+    const Actions actions = {kEveryAction, num_actions, num_actions, sizeof(int64), true};
+    plan_forest(forest, actions);
+    plan_rows(forest, kDecision, actions);
     return forest;
+  }
+
+  static int64 bytes_of(const Forest& forest) {
+    return forest.layout.size + forest.blocks[kDecision].tree_size;
   }
 
   void set_prior(int index, const float* logits) {
     const Tree tree = view();
-    copy_legal(tree.logits(index), logits, nullptr, tree.width(index));
-    Uct::draw_first_action(tree, index);
+    const Row row = tree.row(index);
+    copy_legal(row.logits(), logits, nullptr, row.width());
+    centre_logits(tree.nodes[index], row);
+    weigh_actions(tree, index);
   }
 
-  UctForest forest_;
+  Forest forest_;
   std::unique_ptr<CacheLine[]> memory_;
 };
 

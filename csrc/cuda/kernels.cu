@@ -1,7 +1,11 @@
-// The CUDA launchers: one thread per tree. NVRTC compiles this file at run time.
-#include "ez/lockstep.h"
+// The CUDA launchers: one thread per tree. NVRTC compiles this file at run time, with EZ_RULE set
+// to a name from ez/rules/list.h.
+#include "ez/rules/list.h"
+#include "ez/steps/lockstep.h"
 
 namespace {
+
+using Rule = ez::EZ_RULE;
 
 __device__ int tree_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
@@ -9,29 +13,29 @@ __device__ int tree_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
 extern "C" __global__ void start(const __grid_constant__ ez::Forest forest,
                                  const __grid_constant__ ez::Roots roots) {
-  if (tree_index() < forest.shape.num_trees) {
-    ez::lockstep_start(forest, roots, tree_index());
+  if (tree_index() < forest.num_trees) {
+    ez::start_tree<Rule>(ez::Tree(forest, tree_index()), roots, nullptr);
   }
 }
 
-extern "C" __global__ void traverse(const __grid_constant__ ez::Forest forest,
-                                    const __grid_constant__ ez::Requests requests,
-                                    const __grid_constant__ ez::FixedCall call) {
-  if (tree_index() < forest.shape.num_trees) {
-    ez::lockstep_traverse(forest, requests, call, tree_index());
+extern "C" __global__ void choose(const __grid_constant__ ez::Forest forest,
+                                  const __grid_constant__ ez::Requests requests,
+                                  const __grid_constant__ ez::FixedCall call) {
+  if (tree_index() < forest.num_trees) {
+    ez::lockstep_choose<Rule>(ez::Tree(forest, tree_index()), requests, call);
   }
 }
 
 extern "C" __global__ void backup(const __grid_constant__ ez::Forest forest,
                                   const __grid_constant__ ez::Answers answers) {
-  if (tree_index() < forest.shape.num_trees) {
-    ez::lockstep_backup(forest, answers, tree_index());
+  if (tree_index() < forest.num_trees) {
+    ez::lockstep_backup<Rule>(ez::Tree(forest, tree_index()), answers);
   }
 }
 
 extern "C" __global__ void finish(const __grid_constant__ ez::Forest forest,
                                   const __grid_constant__ ez::Results results) {
-  if (tree_index() < forest.shape.num_trees) {
-    ez::lockstep_finish(forest, results, tree_index());
+  if (tree_index() < forest.num_trees) {
+    ez::summarise<Rule>(ez::Tree(forest, tree_index()), results);
   }
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ez.mcts import spare_memory
+from ez.mcts.host import spare_memory
 
 
 def peak_bytes(run: Callable[[], Any], device: torch.device) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ez.mcts._engine import INSTRUCTION_SET
+from ez.mcts.host._engine import INSTRUCTION_SET
 
 
 def _processor() -> str:

@@ -4,7 +4,7 @@ import resource
 
 import psutil
 
-from ..mcts.limits import host_memory
+from ..mcts.core.limits import host_memory
 
 
 class NoRoomError(ValueError):

@@ -7,8 +7,8 @@ from typing import Any
 import colorednoise
 import numpy as np
 
-from .arrays import to_numpy
-from .validation import integer, number
+from .core.arrays import to_numpy
+from .core.validation import integer, number
 
 # Draws made at a time. Correlations longer than this are cut.
 _BLOCK = 1024

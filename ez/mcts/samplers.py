@@ -1,4 +1,4 @@
-"""Settings for searching over a few drawn candidates. The drawing is in csrc/ez/sampling.h."""
+"""Settings for searching over a few drawn candidates. The drawing is in csrc/ez/actions/."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import to_numpy
-from .limits import MAX_WIDTH
-from .validation import integer, number, settle
+from .core.arrays import to_numpy
+from .core.limits import MAX_WIDTH
+from .core.settings import ActionSet, Sampling
+from .core.validation import integer, number, set_fields
 
 
 def _bound(name: str, value: Any) -> float | tuple[float, ...]:
@@ -22,21 +23,28 @@ def _bound(name: str, value: Any) -> float | tuple[float, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class GaussianSampler:
-    """Continuous actions: candidates are tanh(mean + std·ε), mapped to [low, high]."""
+    """Continuous actions: candidates are tanh(mean + std·ε), mapped to [low, high].
+
+    The model gives `proposal` in place of `logits`, and gets float32 actions [M, D].
+
+    Attributes:
+        num_policy: Root candidates drawn with the proposal's own deviation.
+        num_explore: Further root candidates, drawn with a wider one.
+        num_leaf: Candidates of every other node. A small budget cannot compare more.
+        explore_scale: How much wider the exploring candidates are, unless `explore=False`.
+        low: The least action, one number or D of them.
+        high: The largest.
+    """
 
     num_policy: int = 4
-    """Root candidates drawn with the proposal's own deviation."""
     num_explore: int = 12
-    """Further root candidates, drawn with a wider one."""
     num_leaf: int = 2
-    """Candidates of every other node. A small budget cannot compare more."""
     explore_scale: float = 3.0
-    """How much wider the exploring candidates are, unless `explore=False`."""
     low: float | Sequence[float] = -1.0
     high: float | Sequence[float] = 1.0
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             num_policy=integer("num_policy", self.num_policy, 0, MAX_WIDTH),
             num_explore=integer("num_explore", self.num_explore, 0, MAX_WIDTH),
@@ -53,24 +61,31 @@ class GaussianSampler:
         if (low > high).any():
             raise ValueError(f"low must not exceed high, but they are {self.low} and {self.high}")
 
-    def _bounds(self, dimensions: int) -> np.ndarray:
-        """float32 [2, D]"""
-        bounds = np.empty((2, dimensions), np.float32)
-        for row, (name, bound) in enumerate([("low", self.low), ("high", self.high)]):
-            if isinstance(bound, tuple) and len(bound) != dimensions:
-                raise ValueError(
-                    f"GaussianSampler.{name} has {len(bound)} entries, "
-                    f"but Root.proposal has {dimensions} dimensions"
-                )
-            bounds[row] = bound
-        return bounds
+    def _describe(self) -> Sampling:
+        low: Any = self.low
+        high: Any = self.high
+        return Sampling(
+            ActionSet.GAUSSIAN,
+            self.num_policy + self.num_explore,
+            self.num_leaf,
+            self.num_policy,
+            self.explore_scale,
+            low,
+            high,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CategoricalSampler:
-    """Very many discrete actions: every node keeps a few draws from its prior."""
+    """Very many discrete actions: every node keeps `num_samples` draws from its prior.
+
+    The model gives logits [M, A] as usual. Results are [B, num_samples], beside their `candidates`.
+    """
 
     num_samples: int = 16
 
     def __post_init__(self) -> None:
-        settle(self, num_samples=integer("num_samples", self.num_samples, 1, MAX_WIDTH))
+        set_fields(self, num_samples=integer("num_samples", self.num_samples, 1, MAX_WIDTH))
+
+    def _describe(self) -> Sampling:
+        return Sampling(ActionSet.CATEGORICAL, self.num_samples, self.num_samples)

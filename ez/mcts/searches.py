@@ -1,87 +1,114 @@
-"""The two searches: their settings, and the call that runs them. docs/rules.md has the formulas."""
+"""The searches: their settings, and the call that runs them. docs/rules.md has the formulas."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from .limits import MAX_NODES
-from .records import Array, Model, Result, Root, Stochastic
+from .core.limits import MAX_NODES, MAX_SLOTS, MAX_WIDTH
+from .core.records import Array, Model, Options, Root, Stochastic
+from .core.settings import Rule, Settings
+from .core.validation import choice, flag, integer, number, optional_integer, set_fields
 from .samplers import CategoricalSampler, GaussianSampler
-from .validation import choice, flag, integer, number, optional_integer, settle
+from .tree.result import Result
 
 if TYPE_CHECKING:
-    from .search_tree import SearchTree
+    from .tree.search_tree import SearchTree
 
-
-@dataclass(slots=True, kw_only=True)
-class Options:
-    """The arguments of one call that shape its roots."""
-
-    seed: int | None
-    root_ids: Array | None
-    explore: bool
-    noise: Array | None
-    temperature: float | None
-    action_noise: Array | None
-    candidates: Array | None
+_VARIANT_NAMES = {"mctx": "Mctx", "efficientzero": "EfficientZero", "alphazero": "AlphaZero"}
 
 
 @cache
-def _runner() -> ModuleType:
+def _runner() -> Callable[..., Result]:
     """Loaded late, because it imports torch and `Trees` must work without."""
-    from . import run
+    from .loop.call import run_search
 
-    return run
+    return run_search
+
+
+def _batch_sizes(given: Any) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    sizes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    if not sizes:
+        raise TypeError(f"batch_sizes must be one or more integers, such as (32,), not {given!r}")
+    return tuple(sorted({integer("batch_sizes", size, 1, MAX_SLOTS) for size in sizes}))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
-    """What both searches share."""
+    """What all searches share. A search is immutable and picklable; call it to run it.
+
+    Attributes:
+        num_simulations: New nodes for each root, not counting the root.
+        discount: For edges whose `Step` gives none. Use −1 for two players who take turns.
+        variant: "mctx" scales values within each node, "efficientzero" over the whole tree.
+        min_max_delta: The least range that "efficientzero" scales by, so that noise is not
+            magnified.
+        max_depth: Nodes at this depth get no children.
+        sampler: Searches over drawn candidates in place of every action.
+        max_batch: Larger model calls are split. No result changes.
+        threads: The most threads for tree work. None follows torch, or for `Trees`, OpenMP.
+        tree_device: Where the trees live: "cpu", or "cuda" beside the model. "auto" is "cpu".
+        cuda_graph: Captures the search and the model once per shape. It needs tree_device="cuda".
+        speculate: Up to this many more rows for each root in a model call: leaves that the search
+            will probably want. It makes fewer calls, and no result changes.
+        batch_sizes: The only row counts that the model is given, such as (32, 256). Calls are
+            padded with repeated rows, or split. No result changes.
+        solver: Proves wins, draws and losses, in games that pay only at the end, from −1 to 1.
+    """
 
     num_simulations: int
-    """New nodes for each root, not counting the root."""
     discount: float
-    """For edges whose `Step` gives none. Use −1 for two players who take turns."""
     variant: str = "mctx"
-    """"mctx" scales values within each node, "efficientzero" over the whole tree."""
     min_max_delta: float = 0.01
-    """The least range that "efficientzero" scales by, so that noise is not magnified."""
     max_depth: int | None = None
-    """Nodes at this depth get no children."""
     sampler: GaussianSampler | CategoricalSampler | None = None
-    """Searches over drawn candidates in place of every action."""
     max_batch: int | None = None
-    """Larger model calls are split. No result changes."""
     threads: int | None = None
-    """The most threads for tree work. None follows torch, or for `Trees`, OpenMP."""
     tree_device: str = "auto"
-    """Where the trees live: "cpu", or "cuda" beside the model. "auto" is "cpu" for now."""
     cuda_graph: bool = False
-    """Captures the search and the model once per shape. It needs tree_device="cuda"."""
+    speculate: int = 0
+    batch_sizes: Sequence[int] | None = None
+    solver: bool = False
+
+    _VARIANTS: ClassVar[tuple[str, ...]] = ("mctx", "efficientzero")
 
     def __post_init__(self) -> None:
-        settle(
+        set_fields(
             self,
             num_simulations=integer("num_simulations", self.num_simulations, 0, MAX_NODES - 1),
             discount=number("discount", self.discount, -1, 1),
-            variant=choice("variant", self.variant, "mctx", "efficientzero"),
+            variant=choice("variant", self.variant, *self._VARIANTS),
             min_max_delta=number("min_max_delta", self.min_max_delta, 0),
             max_depth=optional_integer("max_depth", self.max_depth, 1),
             max_batch=optional_integer("max_batch", self.max_batch, 1),
             threads=optional_integer("threads", self.threads, 1),
             tree_device=choice("tree_device", self.tree_device, "auto", "cpu", "cuda"),
             cuda_graph=flag("cuda_graph", self.cuda_graph),
+            speculate=integer("speculate", self.speculate, 0),
+            batch_sizes=_batch_sizes(self.batch_sizes),
+            solver=flag("solver", self.solver),
         )
         if not isinstance(self.sampler, GaussianSampler | CategoricalSampler | None):
             raise TypeError(
                 f"sampler must be a GaussianSampler or a CategoricalSampler, not {self.sampler!r}"
+            )
+        if self.batch_sizes and self.max_batch and self.batch_sizes[-1] > self.max_batch:
+            raise ValueError(
+                f"batch_sizes has {self.batch_sizes[-1]}, which exceeds max_batch={self.max_batch}"
             )
         if self.cuda_graph and self.tree_device != "cuda":
             raise ValueError(
                 'cuda_graph=True needs tree_device="cuda": with trees on the host, the size of '
                 "each model call depends on values that must be read from the device"
             )
+        for name in ("speculate", "batch_sizes", "solver"):
+            if self.tree_device == "cuda" and getattr(self, name):
+                raise ValueError(
+                    f'{name} needs the host\'s trees, as tree_device="cuda" fixes every model '
+                    'call in advance: use "auto" or "cpu"'
+                )
 
     def __call__(
         self,
@@ -90,66 +117,97 @@ class Search:
         *,
         seed: int | None = None,
         root_ids: Array | None = None,
-        explore: bool = True,
+        explore: bool | Array = True,
         noise: Array | None = None,
         keep_tree: bool = False,
         tree: "SearchTree | None" = None,
-        temperature: float | None = None,
+        temperature: float | Array | None = None,
         action_noise: Array | None = None,
         candidates: Array | None = None,
+        num_simulations: int | Array | None = None,
+        time_limit: float | None = None,
     ) -> Result:
         """Searches from every row of `root`, calling `model(state, action)` on batches of leaves.
 
         Args:
+            model: Takes M states and their actions, int64 [M] or candidates [M, …], and returns
+                a `Step`. It never gets a terminal state or an illegal action.
+            root: B positions.
             seed: With a root's id, it decides all of that root's random numbers. None draws one
                 from torch's generator. One fixed seed repeats the same noise at every step.
             root_ids: Integers [B], by default 0 to B − 1.
-            explore: False adds no root noise and plays the best action.
+            explore: A bool or [B]. False adds no root noise and plays the best action.
             noise: [B, A], in place of the drawn Gumbel or Dirichlet noise, exploring or not.
             keep_tree: Sets `Result.tree`.
             tree: A kept tree to go on from.
-            temperature: PUCT draws the action in proportion to visits**(1 / temperature).
-                The default is 1.
+            temperature: A number or [B], by default 1. PUCT draws the action in proportion to
+                visits**(1 / temperature).
             action_noise: [B, num_explore, D], in place of the exploring candidates' normal draws.
             candidates: [B, K, D], in place of a `GaussianSampler`'s root candidates.
+            num_simulations: An int or [B], in place of the setting. 0 pauses a row, which keeps
+                its tree and costs the model nothing.
+            time_limit: Seconds after which no model call starts. The result is the best so far.
         """
         options = Options(
-            seed=seed,
-            root_ids=root_ids,
-            explore=explore,
-            noise=noise,
-            temperature=temperature,
-            action_noise=action_noise,
-            candidates=candidates,
+            seed, root_ids, num_simulations, explore, temperature, noise, action_noise, candidates
         )
-        return _runner().run_search(self, model, root, options, flag("keep_tree", keep_tree), tree)
+        keep_tree = flag("keep_tree", keep_tree)
+        return _runner()(self._describe(), model, root, options, keep_tree, tree, time_limit)
 
-    def _rule_settings(self, root_width: int, temperature: float | None) -> dict[str, Any]:
-        """This rule's part of `Settings` in csrc/ez/forest.h."""
-        raise NotImplementedError
+    def _rule(self) -> Rule:
+        raise NotImplementedError("Search is the base of GumbelSearch and the others: use those")
+
+    def _describe(self) -> Settings:
+        return Settings(
+            type(self).__name__,
+            self._rule(),
+            None if self.sampler is None else self.sampler._describe(),
+            self.variant,
+            self.num_simulations,
+            self.discount,
+            min(self.max_depth or MAX_NODES, MAX_NODES),
+            self.solver,
+            self.speculate,
+            self.max_batch,
+            None if self.batch_sizes is None else tuple(self.batch_sizes),
+            self.threads,
+            self.tree_device == "cuda",
+            self.cuda_graph,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class GumbelSearch(Search):
-    """Gumbel MuZero's search. It improves the policy even with very few simulations."""
+    """Gumbel MuZero's search. It improves the policy even with very few simulations.
+
+    `Search` has the other settings, and the call.
+
+    Attributes:
+        num_top_actions: Root actions that enter sequential halving.
+        c_visit: With `c_scale`, how far values can outweigh logits. The defaults are mctx's.
+        c_scale: See `c_visit`.
+        leaves_per_call: The most simulations of one root in a model call. None is a whole round.
+        rescale_values: False leaves Q unscaled in the "mctx" variant, as is usual for board games.
+    """
 
     num_top_actions: int = 16
-    """Root actions that enter sequential halving."""
     c_visit: float = 50
-    """With `c_scale`, how far values can outweigh logits. The defaults are mctx's."""
     c_scale: float = 0.1
     leaves_per_call: int | None = None
-    """The most simulations of one root in a model call. None is a whole round."""
+    rescale_values: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(
+        set_fields(
             self,
             num_top_actions=integer("num_top_actions", self.num_top_actions, 1),
             c_visit=number("c_visit", self.c_visit, 0),
             c_scale=number("c_scale", self.c_scale, 0),
             leaves_per_call=optional_integer("leaves_per_call", self.leaves_per_call, 1),
+            rescale_values=flag("rescale_values", self.rescale_values),
         )
+        if not self.rescale_values and self.variant != "mctx":
+            raise ValueError('rescale_values=False applies to variant="mctx" only')
         if isinstance(self.sampler, GaussianSampler):
             count = self.sampler.num_policy + self.sampler.num_explore
             if self.num_top_actions < count:
@@ -158,57 +216,66 @@ class GumbelSearch(Search):
                     f"sampler's {count} root candidates, or the last would never be visited"
                 )
 
-    def _rule_settings(self, root_width: int, temperature: float | None) -> dict[str, Any]:
-        if temperature is not None:
-            raise TypeError("temperature applies to PUCTSearch only")
-        considered = min(self.num_top_actions, root_width)
-        return {
-            "rule": 0 if self.variant == "mctx" else 1,
-            "leaves_per_call": min(self.leaves_per_call or considered, considered),
-            "num_top_actions": considered,
-            "c_visit": self.c_visit,
-            "c_scale": self.c_scale,
-        }
+    def _rule(self) -> Rule:
+        top = min(self.num_top_actions, MAX_WIDTH)
+        return Rule(
+            "Gumbel" + _VARIANT_NAMES[self.variant],
+            (top, self.c_visit, self.c_scale, self.min_max_delta, self.rescale_values),
+            leaves_per_call=min(self.leaves_per_call or top, top),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class PUCTSearch(Search):
-    """AlphaZero's and MuZero's search. The defaults are MuZero's."""
+    """AlphaZero's and MuZero's search. The defaults are MuZero's.
+
+    For board games, use `variant="alphazero"`, which leaves values unscaled. `Search` has the other
+    settings, and the call.
+
+    Attributes:
+        c_init: The weight of the prior against the values.
+        c_base: The number of visits at which that weight starts to grow.
+        dirichlet_alpha: The concentration of the root's noise. Use less with more actions.
+        dirichlet_fraction: The share of the root's prior that is noise.
+        leaves_per_call: Simulations of one root in a model call. More is faster for few roots, and
+            less exact. `speculate` is exact.
+        fpu_reduction: In the "alphazero" variant, how far below its node's value an unvisited
+            action is taken to be, once the whole prior has been visited.
+    """
 
     c_init: float = 1.25
-    """The weight of the prior against the values."""
     c_base: float = 19652
-    """The number of visits at which that weight starts to grow."""
     dirichlet_alpha: float = 0.3
-    """The concentration of the root's noise. Use less with more actions."""
     dirichlet_fraction: float = 0.25
-    """The share of the root's prior that is noise."""
     leaves_per_call: int = 1
-    """Simulations of one root in a model call. More is faster for few roots, and less exact."""
+    fpu_reduction: float = 0
+
+    _VARIANTS = ("mctx", "efficientzero", "alphazero")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        settle(
+        set_fields(
             self,
             c_init=number("c_init", self.c_init, 0),
             c_base=number("c_base", self.c_base, 1e-6),
             dirichlet_alpha=number("dirichlet_alpha", self.dirichlet_alpha, 1e-6, 1e6),
             dirichlet_fraction=number("dirichlet_fraction", self.dirichlet_fraction, 0, 1),
             leaves_per_call=integer("leaves_per_call", self.leaves_per_call, 1),
+            fpu_reduction=number("fpu_reduction", self.fpu_reduction, -1e6, 1e6),
         )
+        if self.fpu_reduction and self.variant != "alphazero":
+            raise ValueError('fpu_reduction applies to variant="alphazero" only')
         if self.tree_device == "cuda" and self.leaves_per_call > 1:
             raise ValueError(
                 'PUCTSearch with leaves_per_call above 1 cannot use tree_device="cuda": its '
                 "number of model calls depends on the values, so shapes cannot be fixed"
             )
 
-    def _rule_settings(self, root_width: int, temperature: float | None) -> dict[str, Any]:
-        return {
-            "rule": 2 if self.variant == "mctx" else 3,
-            "leaves_per_call": min(self.leaves_per_call, max(self.num_simulations, 1)),
-            "c_init": self.c_init,
-            "c_base": self.c_base,
-            "dirichlet_alpha": self.dirichlet_alpha,
-            "dirichlet_fraction": self.dirichlet_fraction,
-            "temperature": 1.0 if temperature is None else number("temperature", temperature, 0),
-        }
+    def _rule(self) -> Rule:
+        noise = (self.dirichlet_alpha, self.dirichlet_fraction)
+        return Rule(
+            "Puct" + _VARIANT_NAMES[self.variant],
+            (self.c_init, self.c_base, *noise, self.min_max_delta, self.fpu_reduction),
+            self.leaves_per_call,
+            takes_temperature=True,
+        )

@@ -2,22 +2,26 @@
 2021) be searched as one that predicts rewards."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
-from .arrays import FLOAT, require_step, shape_of
-from .nests import map_tensors, named_tensors
-from .records import Model, Root, Step
-from .tensors import conform_on
-from .validation import integer, settle
+from .core.arrays import FLOAT, shape_of
+from .core.models import Wrapper, require_step
+from .core.records import Array, Model, Root, Step, Stochastic
+from .core.tensors import conform_on
+from .core.validation import integer, set_fields
+from .states.nests import map_leaves, split
+from .states.objects import Objects
 
 
 class PrefixState(NamedTuple):
     latent: Any
     memory: Any
     prefix: torch.Tensor  # [M], the sum of rewards since the memory was zeroed.
-    age: torch.Tensor  # [M], the steps since then.
+    age: torch.Tensor  # [M], the moves since then.
 
 
 def _pair(name: str, state: Any) -> tuple[Any, Any]:
@@ -28,54 +32,84 @@ def _pair(name: str, state: Any) -> tuple[Any, Any]:
     return state[0], state[1]
 
 
-@dataclass(frozen=True)
-class ValuePrefix:
-    """Wraps `fn`, a model whose state is a pair (latent, memory) and whose reward is the sum of the
-    rewards since its memory was last zeroed. That happens at the root and every `horizon` steps."""
+def _zeros(name: str, leaf: Any) -> Array:
+    if isinstance(leaf, Objects):
+        raise TypeError(f"With ValuePrefix, {name} must be numbers that can be zeroed, not Objects")
+    return np.zeros_like(leaf) if isinstance(leaf, np.ndarray) else torch.zeros_like(leaf)
 
-    fn: Model
+
+def _forget(expired: torch.Tensor, name: str, leaf: Any) -> Array:
+    rows = expired.shape[0]
+    if isinstance(leaf, Objects):
+        return _zeros(name, leaf)
+    if leaf.shape[:1] != (rows,):
+        raise ValueError(f"{name} must have {rows} rows, not shape {list(leaf.shape)}")
+    mask = expired.view(rows, *[1] * (leaf.ndim - 1))
+    if isinstance(leaf, np.ndarray):
+        return np.where(mask.cpu().numpy(), leaf.dtype.type(0), leaf)
+    return leaf.masked_fill(mask, 0)
+
+
+@dataclass(frozen=True)
+class ValuePrefix(Wrapper):
+    """A model that predicts value prefixes, as EfficientZero's does, made fit for a search.
+
+        model = ez.ValuePrefix(fn, horizon=5)
+        result = search(model, model.root(root))
+
+    Attributes:
+        fn: A model, or a `Stochastic` one, whose states are pairs (latent, memory) and whose
+            reward is the sum of the rewards since its memory was last zeroed.
+        horizon: The memory is zeroed at the root and after every so many moves. An action and its
+            outcome are one move.
+    """
+
+    fn: Model | Stochastic
     horizon: int = 5
 
     def __post_init__(self) -> None:
-        if not callable(self.fn):
+        if not callable(self.fn) and not isinstance(self.fn, Stochastic):
             raise TypeError(f"ValuePrefix needs a callable model, not {type(self.fn).__name__}")
-        settle(self, horizon=integer("horizon", self.horizon, 1, 2**31 - 1))
+        set_fields(self, horizon=integer("horizon", self.horizon, 1, 2**31 - 1))
 
     def root(self, root: Root) -> Root:
         """The root to search from. Its memory only gives the shapes, and starts at zero."""
         if not isinstance(root, Root):
             raise TypeError(f"root must be an ez.Root, not {type(root).__name__}")
         latent, memory = _pair("Root.state", root.state)
-        tensors = named_tensors(root.state, "Root.state")
-        device = tensors[0][1].device if tensors else None
+        arrays = [*split(root.state, "Root.state")[1].values(), root.value]
+        device = next((each.device for each in arrays if isinstance(each, torch.Tensor)), None)
         rows = shape_of("Root.value", root.value)[:1]
         state = PrefixState(
             latent,
-            map_tensors(lambda _, tensor: torch.zeros_like(tensor), memory, "Root.state[1]"),
+            map_leaves(_zeros, memory, "Root.state[1]"),
             prefix=torch.zeros(rows, dtype=torch.float32, device=device),
             age=torch.zeros(rows, dtype=torch.int32, device=device),
         )
         return replace(root, state=state)
 
-    def __call__(self, state: PrefixState, action: torch.Tensor) -> Step:
+    def __call__(self, state: PrefixState, action: Array) -> Step:
+        if isinstance(self.fn, Stochastic):
+            raise TypeError("Only a search can call a ValuePrefix around a Stochastic model")
+        return self._step(self.fn, True, state, action)
+
+    def _around(self, function: Model, ends_move: bool) -> Model:
+        return partial(self._step, function, ends_move)
+
+    def _step(self, function: Model, ends_move: bool, state: PrefixState, action: Array) -> Step:
         if not isinstance(state, PrefixState):
             raise TypeError("A ValuePrefix model must be searched from model.root(root)")
-        step = require_step(self.fn((state.latent, state.memory), action))
+        step = require_step(function((state.latent, state.memory), action))
         latent, memory = _pair("Step.state", step.state)
-        rows = len(state.age)
-        prefix = conform_on(state.age.device)("Step.reward", step.reward, FLOAT, (rows,))
-        age = state.age + 1
-        expired = age == self.horizon
-
-        def forget(path: str, tensor: torch.Tensor) -> torch.Tensor:
-            if tensor.shape[:1] != (rows,):
-                raise ValueError(f"{path} must have {rows} rows, not shape {list(tensor.shape)}")
-            return tensor.masked_fill(expired.view(rows, *[1] * (tensor.ndim - 1)), 0)
-
-        following = PrefixState(
-            latent,
-            map_tensors(forget, memory, "Step.state[1]"),
-            prefix.masked_fill(expired, 0),
-            age.masked_fill(expired, 0),
-        )
+        prefix = conform_on(state.age.device)("Step.reward", step.reward, FLOAT, (len(state.age),))
+        following = PrefixState(latent, memory, prefix, state.age)
+        if ends_move:
+            age = state.age + 1
+            expired = age == self.horizon
+            following = PrefixState(
+                latent,
+                map_leaves(partial(_forget, expired), memory, "Step.state[1]"),
+                prefix.masked_fill(expired, 0),
+                age.masked_fill(expired, 0),
+            )
         return replace(step, state=following, reward=prefix - state.prefix)

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from ..data.checkpoint import FILE_NAME
 from ..data.memory import require_memory
-from ..mcts.validation import number, optional_integer
+from ..mcts.core.validation import number, optional_integer
 from .locations import Location
 from .planner import Factory, factory_name
 from .searching import Conditions
@@ -225,7 +225,7 @@ class _Progress(tqdm):
         super().__init__(total=total, unit="position", mininterval=1, disable=not show)
         self._rows, self._settled, self._failed = rows, 0, 0
 
-    def settle(self, outcome: Outcome) -> None:
+    def set_fields(self, outcome: Outcome) -> None:
         if outcome.failure:
             self._failed += 1
             self.set_postfix(failed_files=self._failed, refresh=False)
@@ -241,5 +241,5 @@ def _collect(results: Generator[Outcome, None, None], bar: _Progress) -> list[Ou
             # A traceback keeps its batch alive, so only the first is kept.
             outcomes.append(replace(outcome, cause=None) if has_cause else outcome)
             has_cause |= outcome.cause is not None
-            bar.settle(outcome)
+            bar.set_fields(outcome)
     return outcomes

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from ..data.checkpoint import load_checkpoint, understanding
+from ..mcts.core.validation import optional_integer
 from ..mcts.records import Model, Root, Stochastic
 from ..mcts.searches import Search
-from ..mcts.validation import optional_integer
 from ..models.agent import Agent
 from ..models.spaces import Spaces
 

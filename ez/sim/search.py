@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..mcts.limits import MAX_NODES, check_memory, host_memory
-from ..mcts.validation import flag, integer, number, settle
+from ..mcts.core.limits import MAX_NODES, check_memory, host_memory
+from ..mcts.core.validation import flag, integer, number, set_fields
 from . import _uct
 from .nodes import Nodes, Paths, States
 from .records import Policy, Result, Simulator
@@ -86,7 +86,7 @@ class UCTSearch:
             )
         if self.policy is not None and not callable(self.policy):
             raise TypeError(f"policy must be callable or None, not {self.policy!r}")
-        settle(
+        set_fields(
             self,
             num_simulations=integer("num_simulations", self.num_simulations, 0, MAX_NODES - 1),
             workers=integer("workers", self.workers, 0, _MOST_WORKERS),
@@ -156,7 +156,7 @@ class UCTSearch:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, settings: dict[str, Any]) -> None:
-        settle(self, **settings, _session=_Session())
+        set_fields(self, **settings, _session=_Session())
 
     def _start(self) -> Runner:
         if self._session.runner is None:

@@ -190,7 +190,7 @@ def results(search):
 
 
 def digest(search):
-    """Where PUCT's most visits are shared, the action played has been corrected, and is left out."""
+    """Where PUCT's most visits are shared, the action has been corrected, and is left out."""
     hashes = []
     for result in results(search):
         if isinstance(result, str):

@@ -13,31 +13,35 @@ from ez.mcts.trees import Leaves
 
 SHARED = (
     "*, num_simulations, discount, variant='mctx', min_max_delta=0.01, max_depth=None, "
-    "sampler=None, max_batch=None, threads=None, tree_device='auto', cuda_graph=False"
+    "sampler=None, max_batch=None, threads=None, tree_device='auto', cuda_graph=False, "
+    "speculate=0, batch_sizes=None, solver=False"
 )
+BUDGETS = "num_simulations=None, time_limit=None"
 CALL = (
     "self, model, root, *, seed=None, root_ids=None, explore=True, noise=None, keep_tree=False, "
-    "tree=None, temperature=None, action_noise=None, candidates=None"
+    f"tree=None, temperature=None, action_noise=None, candidates=None, {BUDGETS}"
 )
 ACTIONS = "logits=None, proposal=None, legal=None"
 VIEW = "self, row=0, *, action_names=None"
 THEIRS = "self, model, batch_size, root_states, root_values, root_policy_logits"
 
 SIGNATURES = [
-    (ez.Root, f"*, state, value, {ACTIONS}"),
-    (ez.Step, f"*, state, value, reward, {ACTIONS}, discount=None, done=None"),
+    (ez.Root, f"*, state, value, {ACTIONS}, candidates=None"),
+    (ez.Step, f"*, state, value, reward, {ACTIONS}, discount=None, done=None, candidates=None"),
     (
         ez.Result,
-        "*, action, policy, value, visits, q_values, action_index, candidates=None, tree=None",
+        "*, action, policy, value, visits, q_values, action_index, candidates=None, tree=None, "
+        "policy_value=None",
     ),
     (
         ez.GumbelSearch,
-        f"{SHARED}, num_top_actions=16, c_visit=50, c_scale=0.1, leaves_per_call=None",
+        f"{SHARED}, num_top_actions=16, c_visit=50, c_scale=0.1, leaves_per_call=None, "
+        "rescale_values=True",
     ),
     (
         ez.PUCTSearch,
         f"{SHARED}, c_init=1.25, c_base=19652, dirichlet_alpha=0.3, dirichlet_fraction=0.25, "
-        "leaves_per_call=1",
+        "leaves_per_call=1, fpu_reduction=0",
     ),
     (ez.GumbelSearch.__call__, CALL),
     (ez.PUCTSearch.__call__, CALL),
@@ -55,13 +59,20 @@ SIGNATURES = [
     (
         ez.Trees,
         f"search, *, value, {ACTIONS}, seed=None, root_ids=None, explore=True, noise=None, "
-        "temperature=None, action_noise=None, candidates=None",
+        f"temperature=None, action_noise=None, candidates=None, {BUDGETS}",
     ),
     (ez.Trees.traverse, "self"),
-    (ez.Trees.backup, f"self, *, reward, value, {ACTIONS}, discount=None, done=None"),
+    (
+        ez.Trees.backup,
+        f"self, *, reward, value, {ACTIONS}, discount=None, done=None, candidates=None",
+    ),
     (ez.Trees.result, "self"),
     (Leaves, "row, action, parent, child"),
-    (SearchTree.advance, "self, actions, outcomes=None"),
+    (SearchTree.advance, "self, actions, outcomes=None, *, max_nodes=None"),
+    (SearchTree.arrays, "self"),
+    (SearchTree.states, "self, nodes"),
+    (SearchTree.principal_variation, "self, row=0"),
+    (ez.Objects, "items"),
     (SearchTree.to_text, VIEW),
     (SearchTree.to_dot, VIEW),
     (SearchTree.to_html, VIEW),
@@ -91,8 +102,8 @@ SIGNATURES = [
 
 
 def test_the_names():
-    names = """CategoricalSampler ColoredNoise GaussianSampler GumbelSearch PUCTSearch Result Root
-        Step Stochastic Trees ValuePrefix get_include load_policy"""
+    names = """CategoricalSampler ColoredNoise GaussianSampler GumbelSearch Objects PUCTSearch
+        Result Root Search SearchTree Step Stochastic Trees ValuePrefix get_include load_policy"""
     assert ez.__all__ == names.split()
     assert all(callable(getattr(ez, name)) for name in ez.__all__)
 

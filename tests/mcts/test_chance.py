@@ -68,7 +68,7 @@ def test_values_approach_expectimax(make):
     pots = [2, 8, 40, 60]
     exact = np.array([expectimax(pot, 0) for pot in pots])
     root = dice_root(torch.tensor([[pot, 0.0] for pot in pots]))
-    result = make(num_simulations=30_000)(dice_game(), root, explore=False)
+    result = make(num_simulations=30_000)(dice_game(), root, seed=0, explore=False)
     assert result.action.tolist() == exact.argmax(1).tolist() == [ROLL, ROLL, BANK, BANK]
     np.testing.assert_allclose(
         result.q_values[range(4), result.action], exact.max(1), rtol=0.03
@@ -97,10 +97,12 @@ def test_each_function_sees_only_its_own_range(make, actions, outcomes):
 
 
 @pytest.mark.parametrize(("actions", "outcomes"), [(3, 5), (6, 2)])
-def test_puct_matches_mctx(actions, outcomes):
+def test_puct_matches_mctx_where_the_outcome_is_certain(actions, outcomes):
+    """mctx takes equal outcomes in index order, which is biased. All else is the same."""
     jax, mctx = pytest.importorskip("jax"), pytest.importorskip("mctx")
     model, root, deciding, resolving = table_game(actions, outcomes, [], [])
     deciding.reward.zero_()  # mctx has no reward on the way into an afterstate.
+    deciding.logits = 40 * (deciding.logits == deciding.logits.amax(1, True)).float()
     d, c = (jax.tree.map(jax.numpy.asarray, vars(table)) for table in (deciding, resolving))
 
     def decision(params, key, action, state):
@@ -150,10 +152,6 @@ def test_misuse_is_explained():
         tree.advance([ROLL])
     with pytest.raises(ValueError, match="outcomes must be between -1 and 5"):
         tree.advance([ROLL], [6])
-    with pytest.raises(ValueError, match="cannot be used with a sampler"):
-        ez.PUCTSearch(num_simulations=4, discount=1, sampler=ez.CategoricalSampler())(
-            dice_game(), root
-        )
     game = dice_game()
     with pytest.raises(ValueError, match=r"Stochastic\.chance: Step\.logits must have shape"):
         search(

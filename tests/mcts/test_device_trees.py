@@ -30,10 +30,17 @@ from toy_models import (
 )
 
 import ez
-from ez.mcts import _engine, cuda_compiler, cuda_runtime, device_search, run
-from ez.mcts.device_trees import DeviceTrees
-from ez.mcts.plan import make_plan
-from ez.mcts.searches import Options
+from ez.mcts.core.fields import check_options
+from ez.mcts.core.limits import MemoryBudget
+from ez.mcts.core.plan import make_plan, root_shape
+from ez.mcts.core.records import Options
+from ez.mcts.cuda import compiler, graphs, runtime
+from ez.mcts.cuda.forest import DeviceForest
+from ez.mcts.cuda.transfers import TransferLink
+from ez.mcts.host import _engine
+from ez.mcts.loop import loop
+from ez.mcts.loop.device import _FixedSearch
+from ez.mcts.states.pool import Example
 
 ON_DEVICE = [dict(tree_device="cuda"), dict(tree_device="cuda", cuda_graph=True)]
 both_ways = pytest.mark.parametrize("device", ON_DEVICE, ids=["eager", "graph"])
@@ -83,25 +90,25 @@ class PretendDevice(TorchDispatchMode):
 @pytest.fixture
 def pretend(monkeypatch):
     device = PretendDevice()
-    monkeypatch.setattr(cuda_runtime, "launcher", lambda _: device.launch)
-    monkeypatch.setattr(cuda_runtime, "capture", device.capture)
-    device_search._captures_for.cache_clear()
+    monkeypatch.setattr(runtime, "launcher", lambda rule, where: device.launch)
+    monkeypatch.setattr(runtime, "capture", device.capture)
+    graphs._captures_for.cache_clear()
     return device
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_kernels_compile_once_and_are_cached(architecture, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    cubin = cuda_compiler.cached_cubin(architecture)
+    cubin = compiler.cached_cubin("GumbelMctx", architecture)
     assert cubin.startswith(b"\x7fELF")
-    assert all(f".text.{name}".encode() in cubin for name in cuda_compiler.KERNELS)
-    monkeypatch.delattr(cuda_compiler, "compile_kernels")
-    assert cuda_compiler.cached_cubin(architecture) == cubin
+    assert all(f".text.{name}".encode() in cubin for name in compiler.KERNELS)
+    monkeypatch.delattr(compiler, "compile_kernels")
+    assert compiler.cached_cubin("GumbelMctx", architecture) == cubin
 
 
 def test_each_launch_matches_its_kernels_signature(pretend):
     """Both sides fill the same C++ structs, and all of a kernel's differ in size."""
-    ptx = cuda_compiler.compile_kernels("compute_80").decode()
+    ptx = compiler.compile_kernels("GumbelMctx", "compute_80").decode()
     signatures = {
         name: [int(size) for size in re.findall(r"\[(\d+)\]", parameters)]
         for name, parameters in re.findall(r"\.entry (\w+)\((.*?)\)", ptx, re.DOTALL)
@@ -234,11 +241,14 @@ def run_loop_without_data(search):
     root = model.root(
         ez.Root(state=step.state, value=rows, logits=step.logits, proposal=step.proposal)
     )
-    options = Options(**dict.fromkeys(Options.__slots__) | dict(explore=True, seed=0))
-    trees = DeviceTrees(make_plan(search, root, options), meta, lambda *a: launches.append(a), 0)
-    loop = device_search._FixedSearch(trees, trees.call_widths({3, 4}), model, root.state, meta)
+    settings, options, memory = search._describe(), Options(seed=0), MemoryBudget(2**30)
+    check_options(options, settings, 6)
+    plan = make_plan(settings, root, root_shape(settings, root), options, chance=False)
+    forest = DeviceForest(plan, meta, lambda *launch: launches.append(launch), memory)
+    example = Example(root.state, "Root.state", 6)
+    fixed = _FixedSearch(forest, forest.call_widths({3, 4}), model, example, memory)
     with OnlyMetaTensors():
-        loop()
+        fixed()
     return launches
 
 
@@ -246,7 +256,7 @@ def run_loop_without_data(search):
 @pytest.mark.parametrize("settings", [{}, dict(max_batch=4), dict(sampler=ez.GaussianSampler())])
 def test_the_loop_reads_nothing_on_the_host(make, settings):
     kernels = [kernel for kernel, *_ in run_loop_without_data(make(**settings))]
-    assert kernels == ["traverse", "backup"] * (len(kernels) // 2) + ["finish"] and len(kernels) > 4
+    assert re.fullmatch("(choose (backup )+){2,}finish", " ".join(kernels))
 
 
 @pytest.mark.parametrize(
@@ -261,8 +271,8 @@ def test_the_loop_reads_nothing_on_the_host(make, settings):
     ],
 )
 def test_that_check_notices_a_host_read(mistake, monkeypatch):
-    backup = DeviceTrees.backup
-    monkeypatch.setattr(DeviceTrees, "backup", lambda *a: (mistake(a[1].value), backup(*a)))
+    backup = DeviceForest.backup
+    monkeypatch.setattr(DeviceForest, "backup", lambda *a: (mistake(a[2].value), backup(*a)))
     with pytest.raises((RuntimeError, NotImplementedError), match=r"meta|Meta|host|data"):
         run_loop_without_data(ez.GumbelSearch(num_simulations=8, discount=1))
 
@@ -287,7 +297,7 @@ class CountCrossings(TorchFunctionMode):
         self.count = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        self.count += function.__name__ in ("numpy", "cpu", "item", "tolist", "__bool__")
+        self.count += function.__name__ in ("to", "copy_", "cpu", "item", "tolist", "__bool__")
         return function(*args, **kwargs or {})
 
 
@@ -298,7 +308,7 @@ def test_host_trees_for_a_device_model_cross_once_each_way(make, gaussian, monke
     model, root = (peaked_model(0.3), gaussian_root(5, 3)) if gaussian else (table, table.root())
     search = make(sampler=ez.GaussianSampler() if gaussian else None, num_simulations=32)
     expected, counts = search(model, root, seed=0), []
-    monkeypatch.setattr(run, "_needs_transfers", lambda device: True)
+    monkeypatch.setattr(loop, "link_to", TransferLink)
 
     def counted(state, action):
         counts.append(crossings.count)

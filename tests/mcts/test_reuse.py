@@ -48,7 +48,7 @@ def test_memory_stays_bounded_over_a_long_game(make):
     for move in range(150):
         result = make(discount=0.9)(table, table.root(states), seed=move, tree=tree, keep_tree=True)
         tree, states = result.tree.advance(result.action), table.next[states, result.action]
-        sizes.append(len(tree._kept.states))
+        sizes.append(tree._forest.slots_used())
     assert sizes[-1] == sum(len(tree.to_text(row).splitlines()) for row in range(4))
     assert max(sizes) <= 4 * 32 * 17
 
@@ -95,12 +95,7 @@ def test_misuse_is_explained():
         (search, replace(table.root(), state=torch.zeros(8, 2)), "Root.state has rows"),
         (replace(search, variant="efficientzero"), table.root(), "variant"),
         (ez.PUCTSearch(num_simulations=4, discount=1), table.root(), "different search"),
-        (replace(search, sampler=ez.CategoricalSampler()), table.root(), "cannot be reused"),
+        (replace(search, sampler=ez.CategoricalSampler()), table.root(), "different sampler"),
     ):
         with pytest.raises(ValueError, match=message):
             other(table, root, tree=tree)
-
-    model = ez.ValuePrefix(lambda state, action: replace(table(state[0], action), state=state))
-    root = model.root(replace(table.root(), state=(torch.arange(8), None)))
-    with pytest.raises(ValueError, match="cannot be reused"):
-        search(model, root, keep_tree=True).tree.advance([0] * 8)

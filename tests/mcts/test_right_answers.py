@@ -65,7 +65,7 @@ def run_python(code, **environment):
 
 def test_bits_do_not_depend_on_the_process_the_threads_or_the_instruction_set():
     code = (
-        "from test_right_answers import digest; from ez.mcts._engine import INSTRUCTION_SET;"
+        "from test_right_answers import digest; from ez.mcts.host._engine import INSTRUCTION_SET;"
         "print(digest(2), INSTRUCTION_SET)"
     )
     assert digest(1) == digest(2)

@@ -61,7 +61,7 @@ def test_calls_out_of_order_are_refused():
 
 
 def tree_bytes(search, **root):
-    return ez.Trees(search, value=[0], **root)._trees.forest.nbytes
+    return ez.Trees(search, value=[0], **root)._forest._memory._taken
 
 
 @every_search

@@ -4,13 +4,15 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <random>
 #include <vector>
 
 #include "cpu/kept.h"
 #include "cpu/launch.h"
-#include "cpu/lockstep.h"
+#include "ez/steps/lockstep.h"
+#include "ez/storage/layout.h"
 
 namespace {
 
@@ -45,19 +47,50 @@ void check_arithmetic() {
   expect(exponential(0.0f) == 1.0f && exponential(-kInfinity) == 0.0f, "exp at the ends");
 }
 
+template <class T>
+std::vector<T> exactly(int64 count) {
+  return std::vector<T>(size_t(count));
+}
+
+// What a search is, apart from its memory.
+struct Description {
+  Settings settings;
+  int num_trees;
+  int max_nodes;
+  bool reuses;
+  Actions actions[3];  // By kind.
+
+  int num_kinds() const { return settings.chance ? 2 : 1; }
+};
+
+// Its memory starts as noise, so that nothing can rely on zeros.
 struct OwnedForest : Forest {
-  std::unique_ptr<char, decltype(&std::free)> block{nullptr, std::free};
+  Description description;
+  std::vector<std::unique_ptr<char, decltype(&std::free)>> owned;
   std::vector<float> lows, highs;
 
-  OwnedForest(const Settings& new_settings, const Shape& new_shape)
-      : Forest{new_settings, new_shape, plan_layout(new_settings, new_shape), {}, {}, {}},
-        lows(shape.model_width, -1.0f),
-        highs(shape.model_width, 2.0f) {
-    block.reset(static_cast<char*>(std::aligned_alloc(64, layout.size)));
-    memory = block.get();
-    std::generate(memory, memory + layout.size, [] { return char(generator()); });
+  explicit OwnedForest(const Description& wanted)
+      : Forest{},
+        description(wanted),
+        lows(wanted.actions[kSearchRoot].model_width, -1.0f),
+        highs(lows.size(), 2.0f) {
+    settings = wanted.settings;
+    num_trees = wanted.num_trees;
+    max_nodes = wanted.max_nodes;
+    reuses = wanted.reuses;
     low = lows.data();
     high = highs.data();
+    attach_forest(*this, allocate(cpu::plan(*this, wanted.actions[kSearchRoot])));
+    for (int kind = 0; kind < wanted.num_kinds(); ++kind) {
+      cpu::attach_rows(*this, kind, allocate(plan_rows(*this, kind, wanted.actions[kind])));
+    }
+  }
+
+  char* allocate(int64 size) {
+    char* block = static_cast<char*>(std::aligned_alloc(64, size));
+    std::memset(block, between(0, 255), size);
+    owned.emplace_back(block, std::free);
+    return block;
   }
 };
 
@@ -65,154 +98,212 @@ struct OwnedForest : Forest {
 struct Outputs {
   std::vector<float> value, reward, discount, table;
   std::vector<unsigned char> legal, done;
+  std::vector<char> candidates;
   Answers answers = {};
 
-  Outputs(const Forest& forest, int rows, float scale, int64 first_slot) {
-    const int width = forest.shape.model_width;
+  Outputs(const Forest& forest, int kind, int rows, float scale)
+      : value(rows), reward(rows), discount(rows), done(rows) {
+    const Actions& actions = forest.blocks[kind].actions;
+    const int width = actions.model_width;
     std::uniform_real_distribution<float> unit(-1.0f, 1.0f);
     for (int row = 0; row < rows; ++row) {
-      value.push_back(scale * unit(generator));
-      reward.push_back(scale * unit(generator));
-      discount.push_back(between(0, 1) ? 1.0f : -1.0f);
-      done.push_back(between(0, 9) == 0);
-      for (int i = 0; i < width; ++i) {
-        table.push_back(std::abs(scale * unit(generator)));
-        legal.push_back(between(0, 3) != 0);
-      }
+      done[row] = between(0, forest.settings.solver ? 2 : 9) == 0;
+      value[row] = scale * unit(generator);
+      reward[row] =
+          forest.settings.solver ? float(done[row] * between(-1, 1)) : scale * unit(generator);
+      discount[row] = between(0, 1) ? 1.0f : -1.0f;
     }
-    for (auto* floats : {&value, &reward, &discount, &table}) {
-      floats->shrink_to_fit();
+    table = exactly<float>(rows * width);
+    legal = exactly<unsigned char>(rows * width);
+    for (int i = 0; i < rows * width; ++i) {
+      table[i] = std::abs(scale * unit(generator));
+      legal[i] = between(0, 3) != 0;
     }
-    legal.shrink_to_fit();
-    answers = {{{value.data(), 1}, {}, {}, {}, {}},
-               {reward.data(), 1},
-               {discount.data(), 1},
-               {done.data(), 1},
-               first_slot};
-    if (forest.settings.sampler == kGaussian) {
-      answers.predictions.mean = answers.predictions.deviation = {table.data(), width};
+
+    answers.kind = kind;
+    answers.count = rows;
+    answers.reward = {reward.data(), 1};
+    answers.discount = {discount.data(), 1};
+    answers.done = {done.data(), 1};
+    Predictions& predictions = answers.predictions;
+    predictions.value = {value.data(), 1};
+    if (actions.set == kGaussian) {
+      predictions.mean = predictions.deviation = {table.data(), width};
     } else {
-      answers.predictions.logits = {table.data(), width};
-      answers.predictions.legal = {legal.data(), width};
+      predictions.logits = {table.data(), width};
+      predictions.legal = {legal.data(), width};
+    }
+    if (actions.set == kGiven) {
+      candidates = exactly<char>(rows * width * actions.action_bytes);
+      std::generate(candidates.begin(), candidates.end(), [] { return char(between(0, 1)); });
+      predictions.candidates = {candidates.data(), width * actions.action_bytes};
     }
   }
 };
 
 struct Call {
-  std::vector<int64> row, action, parent, child;
-  std::vector<float> reals;
+  std::vector<int64> row, parent;
+  std::vector<char> action;
   Requests requests;
 
-  Call(const Forest& forest, int rows, int64 first_slot)
+  Call(const Forest& forest, int kind, int rows)
       : row(rows),
-        action(rows),
         parent(rows),
-        child(rows),
-        reals(rows * forest.shape.model_width),
-        requests{row.data(),   action.data(), reals.data(), parent.data(),
-                 child.data(), nullptr,       first_slot} {}
+        action(rows * forest.action_bytes_into(kind)),
+        requests{kind, row.data(), parent.data(), action.data()} {}
 
-  void check(const Forest& forest) const {
-    for (size_t i = 0; i < row.size(); ++i) {
-      expect(parent[i] >= 0 && parent[i] < requests.first_slot, "a parent has a slot");
-      expect(action[i] >= 0 && action[i] < forest.shape.model_width, "an action is in range");
+  void check(int slots_of_parents) const {
+    for (const int64 slot : parent) {
+      expect(slot >= 0 && slot < slots_of_parents, "a parent has a slot");
     }
   }
 };
 
 struct Summary {
-  std::vector<int64> index, action, visits, ids;
-  std::vector<float> value, policy, q, real, candidates;
+  std::vector<int64> index, visits;
+  std::vector<float> value, policy_value, policy, q;
+  std::vector<char> action, candidates;
   Results results;
 
-  Summary(size_t trees, size_t width, size_t dimensions)
+  Summary(size_t trees, const Actions& actions)
       : index(trees),
-        action(trees),
-        visits(trees * width),
-        ids(trees * width),
+        visits(trees * actions.width),
         value(trees),
-        policy(trees * width),
-        q(trees * width),
-        real(trees * dimensions),
-        candidates(trees * width * dimensions),
-        results{index.data(),  value.data(), policy.data(), visits.data(),    q.data(),
-                action.data(), real.data(),  ids.data(),    candidates.data()} {}
+        policy_value(trees),
+        policy(visits.size()),
+        q(visits.size()),
+        action(trees * actions.action_bytes),
+        candidates(visits.size() * actions.action_bytes),
+        results{action.data(), index.data(),  value.data(), policy_value.data(),
+                policy.data(), visits.data(), q.data(),     candidates.data()} {}
 };
 
-const int64 kSeed = 7;
-
 Roots roots_from(const Outputs& outputs) {
-  return {outputs.answers.predictions, &kSeed, {}, {}, {}, {}};
+  Roots roots = {};
+  roots.predictions = outputs.answers.predictions;
+  roots.seed = 7;
+  return roots;
 }
 
-void search_on_host(const Forest& forest, const Forest* kept, int64 slot, float scale) {
-  const Shape& shape = forest.shape;
-  const Outputs roots(forest, shape.num_trees, scale, 0);
-  expect(cpu::start(forest, roots_from(roots), kept, 2) == kNone, "sound roots pass");
-  while (const int rows = cpu::assign_rows(forest)) {
-    const Call call(forest, rows, slot);
-    cpu::list(forest, call.requests, rows, 2);
-    call.check(forest);
-    const Outputs outputs(forest, rows, scale, slot);
-    expect(cpu::back_up(forest, outputs.answers, rows, 2) == kNone, "sound answers pass");
-    slot += rows;
+// Answers every row of the next call, in two parts. Returns whether there were any.
+bool answer_a_call(const Forest& forest, int* slots, float scale) {
+  int rows[kLeafKinds];
+  cpu::assign_rows(forest, rows);
+  for (int kind = 0; kind < kLeafKinds; ++kind) {
+    if (rows[kind] > 0) {
+      const Call call(forest, kind, rows[kind]);
+      cpu::list(forest, call.requests, rows[kind], 2);
+      call.check(slots[forest.settings.chance ? 1 - kind : kind]);
+    }
   }
-  const Summary summary(shape.num_trees, shape.root_width, shape.model_width);
+  for (int kind = 0; kind < kLeafKinds; ++kind) {
+    for (int first = 0; first < rows[kind];) {
+      const int count = first == 0 ? between(1, rows[kind]) : rows[kind] - first;
+      Outputs outputs(forest, kind, count, scale);
+      outputs.answers.first_row = first;
+      outputs.answers.first_slot = slots[kind];
+      expect(cpu::back_up(forest, outputs.answers, 2) == kNone, "sound answers pass");
+      slots[kind] += count;
+      first += count;
+    }
+  }
+  return rows[kDecision] + rows[kAfterstate] > 0;
+}
+
+// One search in four is stopped early.
+void search_on_host(const Forest& forest, const Forest* kept, int* slots, float scale) {
+  const Outputs outputs(forest, kSearchRoot, forest.num_trees, scale);
+  auto budgets = exactly<int64>(forest.num_trees);
+  const int most = forest.settings.num_simulations;
+  std::generate(budgets.begin(), budgets.end(),
+                [&] { return std::min(most, between(0, 4 * most)); });
+  Roots roots = roots_from(outputs);
+  roots.num_simulations = {budgets.data(), 1};
+  expect(cpu::start(forest, roots, kept, 2) == kNone, "sound roots pass");
+
+  int calls_left = between(0, 3) == 0 ? between(1, 5) : -1;
+  while (calls_left-- != 0 && answer_a_call(forest, slots, scale)) {
+  }
+  const Summary summary(forest.num_trees, forest.blocks[kSearchRoot].actions);
   expect(cpu::finish(forest, summary.results, 2) == kNone || scale > 1e30f, "no overflow");
-  for (int tree = 0; tree < shape.num_trees; ++tree) {
-    const Status& status = forest.status(tree);
-    const int budget = status.num_legal > 0 ? forest.settings.num_simulations : 0;
-    expect(status.simulations == budget, "the whole budget is spent");
+  cpu::withdraw(forest);
+  for (int tree = 0; tree < forest.num_trees; ++tree) {
+    expect(forest.status(tree).simulations <= budgets[tree], "the budget holds");
   }
 }
 
-void search_again(const Forest& forest, float scale) {
-  Shape shape = forest.shape;
-  std::vector<int64> actions(shape.num_trees);
-  std::generate(actions.begin(), actions.end(), [&] { return between(-1, shape.root_width - 1); });
-  std::vector<int> tops(shape.num_trees);
-  const int64* outcomes = forest.settings.chance ? actions.data() : nullptr;
-  shape.max_nodes = between(1, cpu::find_subtrees(forest, actions.data(), outcomes, tops.data()));
-  const OwnedForest kept(forest.settings, shape);
-  std::vector<int64> old_slots(shape.num_trees * shape.max_nodes);
-  const int slots = cpu::copy_subtrees(forest, tops.data(), kept, old_slots.data());
+void export_all(const Forest& forest) {
+  const int64 count = cpu::count_nodes(forest, 0, forest.num_trees);
+  std::vector<std::vector<int64>> indices(5, exactly<int64>(count));
+  std::vector<std::vector<float>> numbers(4, exactly<float>(count));
+  auto actions = exactly<char>(count * forest.blocks[kSearchRoot].actions.action_bytes);
+  auto slots = exactly<int>(count);
+  auto kinds = exactly<unsigned char>(count);
+  const NodeArrays arrays = {indices[0].data(), indices[1].data(), actions.data(),
+                             indices[2].data(), indices[3].data(), indices[4].data(),
+                             numbers[0].data(), numbers[1].data(), numbers[2].data(),
+                             numbers[3].data(), slots.data(),      kinds.data()};
+  cpu::export_trees(forest, 0, forest.num_trees, arrays, false);
+  for (int64 entry = 0; entry < count; ++entry) {
+    expect(arrays.parent[entry] < entry, "parents come first");
+  }
+  expect(cpu::principal_line(forest, 0, kNone).front() == kRoot, "a line starts at the root");
+}
 
-  shape.max_nodes += forest.settings.num_simulations;
-  shape.max_contenders = shape.root_width;
-  search_on_host(OwnedForest(forest.settings, shape), &kept, slots, scale);
+void search_again(const OwnedForest& forest, float scale) {
+  Description description = forest.description;
+  auto columns = exactly<int64>(forest.num_trees);
+  std::generate(columns.begin(), columns.end(), [] { return between(-1, 3); });
+  auto subtrees = exactly<cpu::Subtree>(forest.num_trees);
+  const int64* outcomes = forest.settings.chance ? columns.data() : nullptr;
+  description.max_nodes =
+      cpu::find_subtrees(forest, columns.data(), outcomes, between(0, 12), subtrees.data());
+  const OwnedForest kept(description);
+  auto states = exactly<int64>(forest.num_trees * description.max_nodes);
+  auto afterstates = states;
+  int64* const old_slots[] = {states.data(), afterstates.data()};
+  int slots[kLeafKinds];
+  cpu::copy_subtrees(forest, subtrees.data(), kept, old_slots, slots);
+  export_all(kept);
+
+  description.max_nodes += forest.settings.num_simulations;
+  description.reuses = true;
+  search_on_host(OwnedForest(description), &kept, slots, scale);
+}
+
+template <class... Arguments>
+void emulate(const char* kernel, const Forest& forest, const Arguments&... arguments) {
+  const char* const bytes[] = {reinterpret_cast<const char*>(&forest),
+                               reinterpret_cast<const char*>(&arguments)...};
+  cpu::rule_of(forest).emulate(kernel, bytes);
 }
 
 // The bodies of the CUDA kernels, with a NaN now and then. Returns a checksum of the visits.
 unsigned search_in_lockstep(const Forest& forest, float scale) {
-  const int trees = forest.shape.num_trees;
-  const Outputs roots(forest, trees, scale, 0);
-  std::vector<int> widths(forest.settings.num_simulations);
+  const int trees = forest.num_trees;
+  emulate("start", forest, roots_from(Outputs(forest, kSearchRoot, trees, scale)));
+  auto widths = exactly<int>(forest.settings.num_simulations);
   int64 live = kNone;
   for (int tree = 0; tree < trees; ++tree) {
-    lockstep_start(forest, roots_from(roots), tree);
     if (const int legal = forest.status(tree).num_legal) {
       live = tree;
-      cpu::widen_calls(forest.settings, std::min(legal, forest.settings.num_top_actions),
-                       widths.data());
+      cpu::rule_of(forest).widen_calls(forest, legal, widths.data());
     }
   }
-  int64 slot = trees;
+  int slot = trees;
   for (size_t i = 0; i < widths.size() && widths[i] > 0; slot += trees * widths[i++]) {
-    const Call call(forest, trees * widths[i], slot);
-    Outputs outputs(forest, trees * widths[i], scale, slot);
+    const Call call(forest, kDecision, trees * widths[i]);
+    Outputs outputs(forest, kDecision, trees * widths[i], scale);
+    outputs.answers.first_slot = slot;
     if (between(0, 19) == 0) {
       outputs.table[between(0, int(outputs.table.size()) - 1)] = NAN;
     }
-    for (int tree = 0; tree < trees; ++tree) {
-      lockstep_traverse(forest, call.requests, {&live, widths[i]}, tree);
-      lockstep_backup(forest, outputs.answers, tree);
-    }
-    call.check(forest);
+    emulate("choose", forest, call.requests, FixedCall{&live, widths[i]});
+    emulate("backup", forest, outputs.answers);
+    call.check(slot);
   }
-  const Summary summary(trees, forest.shape.root_width, forest.shape.model_width);
-  for (int tree = 0; tree < trees; ++tree) {
-    lockstep_finish(forest, summary.results, tree);
-  }
+  const Summary summary(trees, forest.blocks[kSearchRoot].actions);
+  emulate("finish", forest, summary.results);
   unsigned checksum = 0;
   for (const int64 visits : summary.visits) {
     checksum = 31 * checksum + unsigned(visits);
@@ -220,38 +311,52 @@ unsigned search_in_lockstep(const Forest& forest, float scale) {
   return checksum;
 }
 
-unsigned check_random_search(int trees, float scale) {
-  Settings settings = {};
-  settings.rule = between(0, 3);
-  settings.sampler = between(0, 1) ? kEveryAction : between(kGaussian, kCategorical);
-  settings.chance = settings.sampler == kEveryAction && between(0, 1);
-  settings.num_simulations = between(0, 40);
+Actions random_actions(int set, int model_width) {
+  const bool draws = set == kCategorical || set == kGaussian;
+  const int64 bytes = set == kGaussian ? 4 * model_width : set == kGiven ? 3 : 8;
+  return {set, draws ? between(1, 18) : model_width, model_width, bytes, set != kGaussian};
+}
+
+Description random_description(int trees) {
+  Description description = {};
+  Settings& settings = description.settings;
+  settings.rule = between(0, cpu::baseline_kernels.num_rules - 1);
+  // These suit every rule: the first is a count for some, and the fourth a share.
+  const float rule_settings[] = {float(between(1, 70)), 50.0f, 0.1f, 0.25f, 0.1f, 0.2f};
+  std::copy(std::begin(rule_settings), std::end(rule_settings), settings.rule_settings);
+  settings.num_simulations = between(0, 49) == 0 && trees < 10 ? 300 : between(0, 40);
   settings.max_depth = between(1, 12);
   settings.leaves_per_call = between(1, 5);
   settings.explore = between(0, 1);
-  settings.discount = settings.c_init = settings.temperature = settings.explore_scale = 1.0f;
-  settings.min_max_delta = settings.c_scale = settings.dirichlet_alpha = 0.1f;
-  settings.c_visit = settings.c_base = 50.0f;
-  settings.dirichlet_fraction = 0.25f;
+  settings.chance = between(0, 2) == 0;
+  settings.solver = between(0, 3) == 0;
+  settings.speculate = between(0, 1) * between(1, 9);
+  settings.spare_rows = settings.speculate * between(1, 9);
+  settings.discount = settings.temperature = settings.explore_scale = 1.0f;
 
-  const int actions = between(1, 20);
-  const int root_width = settings.sampler == kEveryAction ? actions : between(1, 18);
-  const int leaf_width = settings.sampler == kGaussian ? between(1, 3) : root_width;
-  settings.num_top_actions = between(1, root_width);
-  const Shape shape = {trees,
-                       actions,
-                       root_width,
-                       leaf_width,
-                       settings.num_simulations + 1,
-                       settings.num_top_actions};
+  const int set = between(0, 1) ? kEveryAction : between(kCategorical, kGiven);
+  const int model_width = between(0, 19) == 0 ? 90 : between(1, 20);
+  description.actions[kSearchRoot] = random_actions(set, model_width);
+  description.actions[kDecision] = random_actions(set, set == kGiven ? between(1, 9) : model_width);
+  description.actions[kAfterstate] = random_actions(between(0, 1) * kGiven, between(1, 12));
+  description.num_trees = trees;
+  description.max_nodes = settings.num_simulations + 1;
+  return description;
+}
 
-  const OwnedForest forest(settings, shape);
-  search_on_host(forest, nullptr, trees, scale);
-  if (settings.sampler == kEveryAction) {
-    search_again(forest, scale);
-  }
-  settings.leaves_per_call = is_puct(settings) ? 1 : settings.leaves_per_call;
-  return search_in_lockstep(OwnedForest(settings, shape), scale);
+unsigned check_random_search(int trees, float scale) {
+  Description description = random_description(trees);
+  const OwnedForest forest(description);
+  int slots[kLeafKinds] = {trees, 0};
+  search_on_host(forest, nullptr, slots, scale);
+  export_all(forest);
+  search_again(forest, scale);
+
+  Settings& settings = description.settings;
+  settings.chance = settings.solver = settings.speculate = 0;
+  const bool plans_rounds = std::strstr(cpu::rule_of(forest).name, "Gumbel") != nullptr;
+  settings.leaves_per_call = plans_rounds ? settings.leaves_per_call : 1;
+  return search_in_lockstep(OwnedForest(description), scale);
 }
 
 }  // namespace

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
+from reference_draws import GOLDEN_ANGLE, WORD, Purpose, Stream, place_on_circle
 
 TINY = float(np.finfo(np.float32).tiny)
+LOSS, EXACT, WIN = 1, 2, 3
 
 
 @dataclass
@@ -23,7 +25,21 @@ class Node:
     N: int = 0
     V: float = 0.0
     in_flight: int = 0
-    children: dict = field(default_factory=dict)
+    children: dict = field(default_factory=dict)  # By column, oldest first.
+    actions: list = None  # What each column means.
+    index: int = 0  # How many nodes the tree had before this one.
+    is_afterstate: bool = False
+    point: int = 0  # On an afterstate's circle of outcomes.
+    proof: int = None  # For whoever takes the edge into this node.
+    moves_to_end: int = 0
+
+    @property
+    def size(self):
+        return 1 + sum(child.size for child in self.children.values())
+
+    @property
+    def lost(self):
+        return [a for a, child in self.children.items() if child.proof == LOSS]
 
     @property
     def legal(self):
@@ -60,56 +76,145 @@ def mask(logits, legal):
 
 
 class Search:
-    """`step(state, action)` gives (state, reward, discount, value, logits, legal)."""
+    """`step(state, action)` gives (state, reward, discount, value, logits, legal).
+
+    With a Gaussian `sampler` from reference_draws.py, the logits are a proposal.
+    """
 
     def __init__(self, step, *, num_simulations, discount, variant="mctx", **more):
         self.step, self.budget, self.discount = step, num_simulations, discount
-        self.mctx = variant == "mctx"
+        self.variant, self.mctx = variant, variant == "mctx"
         self.max_depth = more.pop("max_depth", None) or math.inf
         self.delta = more.pop("min_max_delta", 0.01)
         self.chance = more.pop("chance", False)
+        self.sampler = more.pop("sampler", None)
+        self.solver = more.pop("solver", False)
         self.more = more
         self.root = None
         self.closest_call = math.inf
 
-    def run(self, state, value, logits, legal=None, noise=None):
-        logits = mask(logits, legal)
-        if self.root is None:
-            self.root = Node(N=1, V=value)
-            self.lo, self.hi = math.inf, -math.inf
-        root = self.root
-        root.state, root.v, root.logits = state, value, logits
-        width = len(logits)
+    def run(self, state, value, logits, legal=None, noise=None, key=None):
+        self.key = key
+        root = self.start(state, value, logits, legal)
+        width = len(root.logits)
         if not root.legal:
-            self.root = None
-            zeros = np.zeros(width)
-            return dict(action=-1, policy=zeros, visits=zeros, value=value, q_values=zeros + value)
-        for a in set(root.children) - set(root.legal):
-            root.V = (root.V * root.N - root.n(a) * root.Q(a)) / (root.N - root.n(a))
-            root.N -= root.n(a)
-            del root.children[a]
+            self.root, zeros = None, np.zeros(width)
+            found = dict(action_index=-1, policy=zeros, visits=zeros, q_values=zeros + value)
+            return found | dict(value=value, policy_value=0)
 
-        action, policy = self.search(root, noise)
-        visits = [root.n(a) for a in range(width)]
-        q_values = self.completed(root, mctx=True)
-        return dict(action=action, policy=policy, visits=visits, value=root.V, q_values=q_values)
+        column, policy = self.search(root, noise)
+        value, q_values = root.V, self.completed(root, mctx=True)
+        if self.solver:
+            column, policy = self.decide_with_proofs(root, column, policy)
+            value = verdict[1] if (verdict := self.judge(root)) else value
+        return dict(
+            action_index=column,
+            action=root.actions[column],
+            policy=policy,
+            visits=[root.n(a) for a in range(width)],
+            value=value,
+            q_values=q_values,
+            policy_value=policy @ q_values,
+        )
 
-    def advance(self, *moves):
-        for depth, move in enumerate(moves, 1):
-            child = self.root and self.root.children.get(move)
+    def start(self, state, value, logits, legal):
+        old, root = self.root, Node(state=state, v=value, N=1, V=value)
+        kept = [] if old is None else [old.actions[a] for a in old.children]
+        self.set_actions(root, logits, legal, kept)
+        if old is None:
+            self.lo, self.hi = math.inf, -math.inf
+        else:
+            root.N, root.V = old.N, old.V
+            for a, child in old.children.items():
+                free = [b for b in root.legal if b not in root.children]
+                same = [b for b in free if root.actions[b] == old.actions[a]]
+                if same:
+                    root.children[same[0]] = child
+                else:
+                    root.V = (root.V * root.N - child.N * old.Q(a)) / (root.N - child.N)
+                    root.N -= child.N
+        self.root = root
+        return root
+
+    def set_actions(self, node, logits, legal, kept=()):
+        if self.sampler is None or node.is_afterstate:
+            node.actions, node.logits = range(len(logits)), mask(logits, legal)
+        else:
+            stream = Stream(self.key, Purpose.CANDIDATE, node.index)
+            node.actions, node.logits, margin = self.sampler.columns(stream, logits, legal, kept)
+            self.closest_call = min(self.closest_call, 10 * margin)
+        if node.is_afterstate:
+            node.point = Stream(self.key, Purpose.OUTCOME, node.index).words(0)[0]
+
+    def advance(self, *columns):
+        for depth, column in enumerate(columns, 1):
+            child = self.root and self.root.children.get(column)
             self.root = None if child is None or self.closed(child, depth) else child
 
     def closed(self, node, depth):
         return node.discount == 0 or not node.legal or depth >= self.max_depth
 
+    def judge(self, node):
+        """(proof, value, moves to the end) for whoever moves at the node, or None."""
+        proven = [a for a, child in node.children.items() if child.proof]
+        complete = len(proven) == len(node.legal)
+        if node.is_afterstate:
+            if not complete:
+                return None
+            proofs = {child.proof for child in node.children.values()}
+            value = sum(node.prior[a] * node.Q(a) for a in proven)
+            longest = max(child.moves_to_end for child in node.children.values())
+            return proofs.pop() if len(proofs) == 1 else EXACT, value, longest
+        if not proven:
+            return None
+        a = self.best_proven(node)
+        if node.children[a].proof == WIN or (complete and self.sampler is None):
+            return node.children[a].proof, node.Q(a), node.children[a].moves_to_end
+        return None
+
+    def best_proven(self, node):
+        def merit(a):
+            child = node.children[a]
+            length = {WIN: -child.moves_to_end, EXACT: 0, LOSS: child.moves_to_end}[child.proof]
+            return child.proof, length, round(node.Q(a), 6), node.logits[a], -a
+
+        return max((a for a, child in node.children.items() if child.proof), key=merit)
+
+    def prove(self, path):
+        leaf = path[-1]
+        if leaf.discount == 0:
+            leaf.proof, leaf.moves_to_end = {1: WIN, -1: LOSS}.get(leaf.reward, EXACT), 1
+        for node, child in reversed(list(pairwise(path[1:]))):
+            if child.proof and (verdict := self.judge(node)):
+                proof, node.v, moves = verdict
+                node.proof = WIN + LOSS - proof if node.discount < 0 else proof
+                node.V, node.moves_to_end = node.v, moves + 1
+
+    def decide_with_proofs(self, root, column, policy):
+        if any(child.proof for child in root.children.values()):
+            a = self.best_proven(root)
+            best = root.children[a]
+            if best.proof == WIN or len(root.lost) == len(root.legal):
+                policy = np.zeros_like(policy)
+                for b, child in root.children.items():
+                    policy[b] = (child.proof, child.moves_to_end) == (best.proof, best.moves_to_end)
+                return a, policy / policy.sum()
+        policy[root.lost] = 0
+        if not policy.any():
+            policy = root.prior
+            policy[root.lost] = 0
+        return int(policy.argmax()) if column in root.lost else column, policy / policy.sum()
+
     def ranked(self, node, scores, actions, places=1):
+        lost = sorted(set(actions) & set(node.lost), key=lambda a: (-node.logits[a], a))
+        actions = [a for a in actions if a not in lost]
         order = sorted(actions, key=lambda a: (-scores[a], -node.logits[a], a))
         for better, worse in pairwise(order[: places + 1]):
             gap = scores[better] - scores[worse]
             size = max(abs(scores[better]), abs(scores[worse]), 1e-30)
             if gap > 0 or node.n(better) or node.n(worse):
                 self.closest_call = min(self.closest_call, gap / size)
-        return order
+        return order + lost
 
     def completed(self, node, mctx):
         visited = node.visited
@@ -141,34 +246,53 @@ class Search:
         self.mean_q = 0
         while True:
             node, depth = path[-1], len(path) - 1
-            if depth and (node.N == 0 or self.closed(node, depth)):
+            if depth and (node.N == 0 or node.proof or self.closed(node, depth)):
                 return path, False
             if depth == 0 and first_action is not None:
-                action = first_action
+                column = first_action
             else:
-                scores = self.scores(node, depth)
-                if self.chance and depth % 2:
-                    scores = [p / (1 + node.n_with_flight(c)) for c, p in enumerate(node.prior)]
-                action = self.ranked(node, scores, node.legal)[0]
-            if action not in node.children:
-                node.children[action] = Node(state=(node.state, action))
-                return [*path, node.children[action]], True
-            path.append(node.children[action])
+                scores = self.scores(node, depth)  # At an afterstate too, to carry the mean Q.
+                if node.is_afterstate:
+                    column, margin = place_on_circle(node.prior, node.point / WORD)
+                    self.closest_call = min(self.closest_call, 10 * margin)
+                else:
+                    column = self.ranked(node, scores, node.legal)[0]
+            if column not in node.children:
+                node.children[column] = Node(
+                    state=(node.state, node.actions[column]),
+                    index=self.root.size,
+                    is_afterstate=self.chance and not node.is_afterstate,
+                )
+                return [*path, node.children[column]], True
+            path.append(node.children[column])
 
-    def back_up(self, path):
-        leaf = path[-1]
+    def spend(self, path):
+        for node in path[:-1]:
+            node.point = (node.point + GOLDEN_ANGLE) % WORD
+        return path
+
+    def answer(self, leaf):
         if leaf.N == 0:
             leaf.state, leaf.reward, leaf.discount, v, logits, legal = self.step(*leaf.state)
             if leaf.discount != 0:
-                leaf.v, leaf.logits = v, mask(logits, legal)
-            leaf.V = leaf.v
+                leaf.v = leaf.V = v
+                self.set_actions(leaf, logits, legal)
+
+    def back_up(self, path):
+        leaf = path[-1]
+        self.answer(leaf)
+        if self.solver:
+            self.prove(path)
         leaf.N += 1
         g = leaf.v
         for parent, child in reversed(list(pairwise(path))):
             g = child.reward + child.discount * g
-            parent.N += 1
-            parent.V += (g - parent.V) / parent.N
             self.on_edge(child, g)
+            parent.N += 1
+            if parent.proof:
+                g = parent.v
+            else:
+                parent.V += (g - parent.V) / parent.N
         self.on_root(g)
 
     def include(self, value):
@@ -184,7 +308,10 @@ class Gumbel(Search):
 
     def sigma(self, node):
         q = self.completed(node, self.mctx)
-        scaled = self.within_node(q, q) if self.mctx else self.across_tree(q)
+        if not self.mctx:
+            scaled = self.across_tree(q)
+        else:
+            scaled = self.within_node(q, q) if self.more.get("rescale_values", True) else q
         most = max(node.n(a) for a in range(len(q)))
         return (self.more.get("c_visit", 50) + most) * self.more.get("c_scale", 0.1) * scaled
 
@@ -197,17 +324,21 @@ class Gumbel(Search):
         self.noisy = root.logits + (0 if noise is None else np.asarray(noise, float))
         m = min(self.more.get("num_top_actions", 16), len(root.legal))
         action = self.halve_mctx(root, m) if self.mctx else self.halve_efficientzero(root, m)
+        if root.lost:  # Halving then changes its contenders, which test_solver.py checks.
+            self.closest_call = 0
         return action, softmax(root.logits + self.sigma(root))
 
     def by_score(self, actions, places=1):
         return self.ranked(self.root, self.noisy + self.sigma(self.root), actions, places)
 
-    def play_round(self, size, pick):
+    def play_call(self, actions):
+        for path in [self.spend(self.descend(action)[0]) for action in actions]:
+            self.back_up(path)
+
+    def calls(self, size):
+        """The places in a round that each model call takes."""
         limit = self.more.get("leaves_per_call") or size
-        for start in range(0, size, limit):
-            paths = [self.descend(pick(i))[0] for i in range(start, min(start + limit, size))]
-            for path in paths:
-                self.back_up(path)
+        return [(start, min(start + limit, size)) for start in range(0, size, limit)]
 
     def halve_mctx(self, root, m):
         sizes, w = [], m
@@ -216,17 +347,15 @@ class Gumbel(Search):
             sizes += [w] * rounds
             w = max(2, w // 2)
 
-        counts = dict.fromkeys(root.legal, 0)
-        for j, size in enumerate(sizes):
-
-            def pick(_, j=j):
-                action = self.by_score([a for a in counts if counts[a] == j])[0]
-                counts[action] += 1
-                return action
-
-            if left := self.budget - sum(counts.values()):
-                self.play_round(min(size, left), pick)
-        return self.by_score([a for a in counts if counts[a] == max(counts.values())])[0]
+        eligible, left = self.ranked(root, self.noisy, root.legal, m), self.budget
+        for size in sizes:
+            if size := min(size, left):
+                for start, end in self.calls(size):
+                    if end < len(eligible):
+                        eligible[start:] = self.by_score(eligible[start:], end - start)
+                    self.play_call(eligible[start:end])
+                eligible, left = eligible[:size], left - size
+        return self.by_score(eligible)[0]
 
     def halve_efficientzero(self, root, m):
         if self.budget == 0:
@@ -239,7 +368,8 @@ class Gumbel(Search):
                 rounds = max(1, math.floor(self.budget / (math.log2(m) * w)))
             for _ in range(rounds):
                 if size := min(w, left):
-                    self.play_round(size, candidates.__getitem__)
+                    for start, end in self.calls(size):
+                        self.play_call(candidates[start:end])
                     seen.update(candidates[:size])
                     left -= size
             w = max(1, w // 2)
@@ -261,6 +391,11 @@ class PUCT(Search):
         if self.mctx:
             total = node.N + node.in_flight
             q = [self.within_node(node.Q(a), [node.V, *known]) if node.n(a) else 0 for a in actions]
+        elif self.variant == "alphazero":
+            total = node.N + node.in_flight
+            seen = sum(node.prior[a] for a in node.visited)
+            unvisited = node.V - self.more.get("fpu_reduction", 0) * math.sqrt(seen)
+            q = [node.Q(a) if node.n(a) else unvisited for a in actions]
         else:
             total = n.sum()
             if depth == 0:
@@ -279,13 +414,13 @@ class PUCT(Search):
             with np.errstate(divide="ignore"):
                 root.logits = np.log((1 - f) * root.prior + f * eta / eta.sum())
 
-        limit, left = self.more.get("leaves_per_call", 1), self.budget
+        limit, left = min(self.more.get("leaves_per_call", 1), self.budget), self.budget
         while left:
             paths, marked, meetings = [], [], 0
             while len(paths) < min(limit, left) and meetings < limit:
                 path, is_new = self.descend()
                 if is_new or path[-1].N:
-                    paths.append(path)
+                    paths.append(self.spend(path))
                 else:
                     meetings += 1
                 for node in path:
@@ -298,5 +433,7 @@ class PUCT(Search):
             left -= len(paths)
 
         n = np.array([root.n(a) for a in range(len(root.logits))])
-        action = min(root.legal, key=lambda a: (-n[a], -root.logits[a], a))
+        playable = [a for a in root.legal if a not in root.lost] or root.legal
+        most = [a for a in playable if n[a] == n[playable].max()]
+        action = self.ranked(root, {a: root.Q(a) if n[a] else 0 for a in most}, most)[0]
         return action, n / n.sum() if n.sum() else root.prior

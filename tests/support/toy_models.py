@@ -1,7 +1,7 @@
 """Small models and helpers that the engine's tests share."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 
 import ez
 
-FIELDS = ("action", "policy", "value", "visits", "q_values", "action_index", "candidates")
+FIELDS = [field.name for field in fields(ez.Result) if field.name != "tree"]
 
 every_search = pytest.mark.parametrize(
     "make",
@@ -96,13 +96,13 @@ def flat_model(actions=3, value=0.0, logits=None, first_rewards=None, **more):
     def model(depth, action):
         rows = len(action)
         extra = {name: torch.tensor([row] * rows) for name, row in more.items()}
-        fields = dict(
+        usual = dict(
             state=depth + 1,
             reward=rewards[action] * (depth == 0),
             value=torch.full((rows,), value),
             logits=logits.expand(rows, -1),
         )
-        return ez.Step(**fields | extra)
+        return ez.Step(**usual | extra)
 
     return model
 

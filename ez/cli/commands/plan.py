@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     import ez
-    from ez.mcts.validation import integer, optional_integer
+    from ez.mcts.core.validation import integer, optional_integer
 
     integer("--simulations", args.simulations, 0)
     integer("--episodes", args.episodes, 1)

@@ -140,7 +140,7 @@ class CyMCTS:
         given: Array | None,
         second: tuple[Array, Array] | None = None,
         verbose: int = 0,
-    ) -> Result:
+    ) -> Result[np.ndarray]:
         if given is None:
             num_policy = self._required("policy_action_num")
             num_explore = self._required("random_action_num")
@@ -199,7 +199,7 @@ class CyMCTS:
 
     def _run(
         self, search: Search, network: Any, root: Root, verbose: int, **options: Any
-    ) -> Result:
+    ) -> Result[Any]:
         """Searches, and gives the result in NumPy arrays."""
         if not isinstance(root.state, torch.Tensor):
             raise TypeError(f"root_states must be a tensor, not {type(root.state).__name__}")

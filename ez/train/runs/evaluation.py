@@ -15,8 +15,8 @@ from ...data.replay import Replay
 from ...models.spaces import Spaces
 from ..config import RunConfig, stored_config
 from ..envs.environment import Environment, observe, open_all
-from ..learners.base import Actor, Learner
 from ..learners import learner_module
+from ..learners.base import Actor, Learner
 
 MACHINE_KEYS = ("device", "precision", "tree_device", "cuda_graph")
 _KEYS_OF_THE_WEIGHTS = ("learner", "network", "legacy_values")

@@ -90,7 +90,9 @@ def train(config: RunConfig, path: Path, cluster: Cluster = IN_PROCESS) -> dict[
         return _run(config, folder, None, cluster)
 
 
-def resume(path: Path, overrides: Sequence[str] = (), cluster: Cluster = IN_PROCESS) -> dict[str, float]:
+def resume(
+    path: Path, overrides: Sequence[str] = (), cluster: Cluster = IN_PROCESS
+) -> dict[str, float]:
     """Goes on from the folder's checkpoint, with its optimiser and replay."""
     folder = RunFolder(path)
     for override in overrides:
@@ -102,7 +104,9 @@ def resume(path: Path, overrides: Sequence[str] = (), cluster: Cluster = IN_PROC
         return _run(_resumed_config(folder, checkpoint, overrides), folder, checkpoint, cluster)
 
 
-def _resumed_config(folder: RunFolder, checkpoint: Checkpoint, overrides: Sequence[str]) -> RunConfig:
+def _resumed_config(
+    folder: RunFolder, checkpoint: Checkpoint, overrides: Sequence[str]
+) -> RunConfig:
     config = stored_config(read_values(folder.config), overrides)
     with understanding(folder.checkpoint):
         if config.steps < (played := Progress(**checkpoint.progress).env_steps):

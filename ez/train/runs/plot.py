@@ -47,7 +47,9 @@ def read_groups(folders: Sequence[Path]) -> list[Group]:
         if not config.is_file():
             raise FileNotFoundError(f"{folder} is not a run's folder: it has no {config.name}")
         try:
-            settings = _flatten(stored_config(read_values(config)).model_dump(exclude=_NOT_THE_METHOD))
+            settings = _flatten(
+                stored_config(read_values(config)).model_dump(exclude=_NOT_THE_METHOD)
+            )
             evaluations = [row for row in read_metrics(folder) if "eval_return" in row]
         except ValueError as error:
             raise ValueError(f"cannot read the run in {folder}: {error}") from error

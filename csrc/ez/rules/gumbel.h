@@ -1,0 +1,276 @@
+// Gumbel search (Danihelka et al., "Policy improvement by planning with Gumbel", 2022): sequential
+// halving at the root, and below it the action whose visits lag most behind the improved policy.
+// A round visits disjoint subtrees, so simulations in flight need no counting.
+#pragma once
+
+#include "contenders.h"
+#include "halving.h"
+#include "rule.h"
+
+namespace ez {
+
+template <Variant kVariant>
+struct Gumbel : DefaultRule {
+  struct Settings {
+    float num_top_actions;
+    float c_visit;
+    float c_scale;
+    float min_max_delta;
+    float rescale_values;
+  };
+
+  // The contenders follow it.
+  struct TreeData {
+    MinMax bounds = MinMax::empty();
+    Halving<kVariant> schedule;
+  };
+
+  static EZ_FN int64 array_bytes(const Forest& forest) {
+    const int width = forest.blocks[kSearchRoot].actions.width;
+    const int considered = smaller(int(forest.settings.rule_settings[0]), width);
+    const int fresh = worth_ranking(considered, forest.settings.num_simulations);
+    return (forest.reuses ? width : fresh) * int64(sizeof(Contender));
+  }
+
+  static EZ_FN void inherit(const Tree& kept, const Tree& tree) {
+    data(tree).bounds = data(kept).bounds;
+  }
+
+  // Finds the contenders: the m best unvisited actions by noisy logit, and any that a reused root
+  // has visited already. No other action can win a place in the first round.
+  static EZ_FN void prepare(const Tree& tree, const float* given_noise) {
+    const int considered = smaller(int(settings(tree).num_top_actions), tree.status.num_legal);
+    const float* noise = draw_noise(tree, given_noise);
+    Contender* ranking = contenders(tree);
+    const int wanted = worth_ranking(considered, tree.header.budget);
+    int count = find_top_actions(tree.root_row(), noise, wanted, ranking);
+    for (const Node& child : tree.children(tree.root())) {
+      const float noisy = child.logit + noise[child.action];
+      ranking[count++] = {int(child.action), tree.index_of(child), child.logit, noisy, noisy};
+    }
+    sort_ranked(ranking, count);
+    data(tree).schedule = Halving<kVariant>::begin(considered, tree.header.budget);
+    data(tree).schedule.eligible = count;
+  }
+
+  static EZ_FN void choose_leaves(const Tree& tree) {
+    Halving<kVariant>& schedule = data(tree).schedule;
+    do {
+      const bool halved = schedule.turn_round();
+      const int count = schedule.call_size(tree.settings.leaves_per_call, tree.status.simulations);
+
+      // mctx ranks before every pick, but that cannot matter when this call takes all who are left.
+      if (kMctx ? schedule.position + count < schedule.eligible : halved) {
+        rank(tree, schedule.position, schedule.eligible);
+      }
+      for (int i = 0; i < count; ++i) {
+        const int place = schedule.position++;
+        if (!tree.settings.solver || takes_its_turn(tree, place)) {
+          visit(tree, contenders(tree)[place]);
+        }
+      }
+    } while (tree.status.num_leaves == 0);
+  }
+
+  EZ_INLINE_FN Choice select(const Tree& tree, const Node& node) const {
+    const Sigma sigma(tree, node);
+    const ImprovedPolicy policy = improve_policy(tree, node, sigma);
+
+    // The score pi'(a) - n(a) / (1 + count), multiplied by the policy's total.
+    const int count = kMctx ? sigma.completed.total_visits : node.visits;
+    const float per_visit = policy.total / float(1 + count);
+    Choice choice;
+    choice.offer_fresh(node, policy.fresh);
+    for (const Node& child : tree.children(node)) {
+      choice.offer_child(tree, child, child.weight - float(child.visits) * per_visit);
+    }
+    return choice;
+  }
+
+  static EZ_INLINE_FN void back_up(const Tree& tree, int leaf) {
+    back_up_mean(tree, leaf, tree.nodes[leaf].value, [&](const Node& node, float g) {
+      if (!kMctx) {
+        const bool at_root = node.parent == kNone;
+        data(tree).bounds.include(at_root ? tree.settings.discount * g
+                                          : node.reward + node.discount * g);
+      }
+    });
+  }
+
+  static EZ_FN void write_policy(const Tree& tree, float* policy) {
+    const Node& root = tree.root();
+    const ImprovedPolicy improved = improve_policy(tree, root, Sigma(tree, root));
+    write_unvisited_shares(tree, improved.fresh / improved.total, policy);
+    for (const Node& child : tree.children(root)) {
+      policy[child.action] = child.weight / improved.total;
+    }
+  }
+
+  // mctx takes the best of the last round, even a partial one; EfficientZero, of the last phase.
+  // A search that was stopped early takes the best of those still in the running.
+  static EZ_FN int choose_action(const Tree& tree, const float*) {
+    const Halving<kVariant>& schedule = data(tree).schedule;
+    const int spent = tree.status.simulations - tree.status.num_leaves;
+    int finalists = smaller(kMctx ? schedule.eligible : schedule.width, spent);
+    if (spent == 0) {
+      finalists = schedule.eligible;
+    } else if (kMctx && spent == schedule.budget) {
+      finalists = schedule.position;
+    }
+    const Sigma sigma(tree, tree.root());
+    Contender best = scored(tree, sigma, contenders(tree)[0]);
+    for (int i = 1; i < finalists; ++i) {
+      const Contender contender = scored(tree, sigma, contenders(tree)[i]);
+      best = ranks_higher(contender, best) ? contender : best;
+    }
+    return best.action;
+  }
+
+  static EZ_FN void widen_calls(const Forest& forest, int num_legal, int* widths) {
+    const int considered = smaller(int(forest.settings.rule_settings[0]), num_legal);
+    auto schedule = Halving<kVariant>::begin(considered, forest.settings.num_simulations);
+    for (int call = 0, spent = 0; spent < schedule.budget; ++call) {
+      schedule.turn_round();
+      const int count = schedule.call_size(forest.settings.leaves_per_call, spent);
+      widths[call] = larger(widths[call], count);
+      schedule.position += count;
+      spent += count;
+    }
+  }
+
+ private:
+  static constexpr bool kMctx = kVariant == Variant::kMctx;
+
+  static EZ_FN Settings settings(const Tree& tree) { return tree.rule_settings<Settings>(); }
+  static EZ_FN TreeData& data(const Tree& tree) { return tree.tree_data<TreeData>(); }
+  static EZ_FN Contender* contenders(const Tree& tree) {
+    return reinterpret_cast<Contender*>(&data(tree) + 1);
+  }
+
+  // A budget reaches only so many actions. The margin is for scores that rounding makes equal.
+  static EZ_FN int worth_ranking(int considered, int budget) {
+    return smaller(considered, budget + 32);
+  }
+
+  // The paper's sigma, for the actions of one node.
+  struct Sigma {
+    CompletedQ completed;
+    Normaliser normalise;
+    float scale;
+
+    EZ_INLINE_FN Sigma(const Tree& tree, const Node& node)
+        : completed(complete_q<kVariant>(tree, node)) {
+      const Settings own = settings(tree);
+      scale = (own.c_visit + float(completed.most_visits)) * own.c_scale;
+      if (!kMctx) {
+        normalise = data(tree).bounds.across_tree(own.min_max_delta);
+      } else if (own.rescale_values == 0.0f) {
+        normalise = Normaliser::identity();
+      } else {
+        MinMax range = completed.visited_q;
+        if (completed.num_children < tree.forest.blocks[node.kind].actions.width) {
+          range.include(completed.mixed);
+        }
+        normalise = range.within_node();
+      }
+    }
+
+    EZ_FN float unvisited() const { return scale * normalise(completed.mixed); }
+    EZ_FN float of(const Node& child) const {
+      return scale * normalise(child.visits > 0 ? child.q() : completed.mixed);
+    }
+  };
+
+  // softmax(logits + sigma), up to the factor `total`. Each child's share is left in its `weight`.
+  struct ImprovedPolicy {
+    float fresh;
+    float total;
+  };
+
+  static EZ_INLINE_FN ImprovedPolicy improve_policy(const Tree& tree, const Node& node,
+                                                    const Sigma& sigma) {
+    const float fresh_logit = node.fresh_logit + sigma.unvisited();
+    float largest = fresh_logit;
+    for (Node& child : tree.children(node)) {
+      child.weight = child.logit + sigma.of(child);
+      largest = larger(largest, child.weight);
+    }
+    const float fresh = exponential(fresh_logit - largest);
+    float total = fresh * node.fresh_mass;
+    for (Node& child : tree.children(node)) {
+      child.weight = exponential(child.weight - largest);
+      total += child.weight;
+    }
+    return {fresh, total};
+  }
+
+  // Fills the root's row of noise, and returns it.
+  static EZ_FN const float* draw_noise(const Tree& tree, const float* given_noise) {
+    const Stream stream(tree.header.key, Purpose::kRootNoise);
+    const int width = tree.root_row().width();
+    const bool draws = draws_root_noise(tree);
+    float* noise = tree.root_noise();
+    for (int first = 0; first < width; first += kLanes) {
+      if (given_noise != nullptr) {
+        store(noise + first, load_some(given_noise + first, width - first, 0.0f));
+      } else {
+        store(noise + first, draws ? stream.gumbel(lane_counters(first)) : splat(0.0f));
+      }
+    }
+    return noise;
+  }
+
+  static EZ_FN bool is_lost(const Tree& tree, const Contender& contender) {
+    return contender.node != kNone && tree.nodes[contender.node].proof == kLoss;
+  }
+
+  // The score is noise + logit + sigma.
+  static EZ_FN Contender scored(const Tree& tree, const Sigma& sigma, Contender contender) {
+    const bool has_node = contender.node != kNone;
+    contender.score = contender.noisy_logit +
+                      (has_node ? sigma.of(tree.nodes[contender.node]) : sigma.unvisited());
+    contender.score = is_lost(tree, contender) ? -kInfinity : contender.score;
+    return contender;
+  }
+
+  static EZ_FN void rank(const Tree& tree, int first, int last) {
+    const Sigma sigma(tree, tree.root());
+    Contender* ranking = contenders(tree);
+    for (int i = first; i < last; ++i) {
+      ranking[i] = scored(tree, sigma, ranking[i]);
+    }
+    sort_ranked(ranking + first, last - first);
+  }
+
+  // A proven loss gives its place to an action from outside the running. If there is none it misses
+  // its turn, unless all the others are lost too.
+  static EZ_RARE_FN bool takes_its_turn(const Tree& tree, int place) {
+    const Halving<kVariant>& schedule = data(tree).schedule;
+    Contender* ranking = contenders(tree);
+    const int running = kMctx ? schedule.eligible : smaller(schedule.width, schedule.eligible);
+    if (!is_lost(tree, ranking[place]) || replace_contender(tree, ranking, running, place)) {
+      return true;
+    }
+    for (int i = 0; i < running; ++i) {
+      if (!is_lost(tree, ranking[i])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  static EZ_INLINE_FN void visit(const Tree& tree, Contender& contender) {
+    Place place = {contender.node, 1};
+    if (contender.node == kNone) {
+      place.node = contender.node = add_child<Gumbel>(tree, kRoot, contender.action);
+    } else {
+      descend<Gumbel>(tree, place);
+    }
+    enqueue_leaf(tree, place.node);
+  }
+};
+
+using GumbelMctx = Gumbel<Variant::kMctx>;
+using GumbelEfficientZero = Gumbel<Variant::kEfficientZero>;
+
+}  // namespace ez

@@ -1,0 +1,230 @@
+// PUCT (Schrittwieser et al., "Mastering Atari, Go, chess and shogi by planning with a learned
+// model", 2020). Simulations in flight count as visits but carry no value, as in WU-UCT.
+#pragma once
+
+#include "rule.h"
+
+namespace ez {
+
+template <Variant kVariant>
+struct Puct : DefaultRule {
+  struct Settings {
+    float c_init;
+    float c_base;
+    float dirichlet_alpha;
+    float dirichlet_fraction;
+    float min_max_delta;
+    float fpu_reduction;
+  };
+
+  struct TreeData {
+    MinMax bounds = MinMax::empty();
+  };
+
+  // Dirichlet noise is renormalised over the legal actions, so they must have some.
+  static EZ_FN int check_noise(const Tree& tree, const float* noise) {
+    const Row row = tree.root_row();
+    bool covers = false;
+    for (int column = 0; column < row.width(); ++column) {
+      covers |= noise[column] > 0.0f && row.logits()[column] > -kInfinity;
+    }
+    return first_fault(check_row(kNoiseField, noise, row.width(), 0.0f),
+                       covers ? 0 : fault_code(kNoiseField, kAllZero));
+  }
+
+  // Mixes Dirichlet noise into the root's prior.
+  static EZ_FN void shape_prior(const Tree& tree, const float* given_noise) {
+    const float fraction = settings(tree).dirichlet_fraction;
+    const bool has_noise = given_noise != nullptr || draws_root_noise(tree);
+    if (!has_noise || fraction == 0.0f || tree.header.budget == 0) {
+      return;
+    }
+    const float noise_scale = fraction / draw_noise(tree, given_noise);
+    const float prior_scale = (1.0f - fraction) / tree.root().total_mass;
+
+    const Row row = tree.root_row();
+    for (int first = 0; first < row.width(); first += kLanes) {
+      const Floats logits = load(row.logits() + first);
+      const Floats noise = load(tree.root_noise() + first);
+      const Floats mixed = exponential(logits) * prior_scale + noise * noise_scale;
+      const Floats mixed_logits = logarithm(larger(mixed, splat(kSmallestNormal)));
+      store(row.logits() + first, logits > -kInfinity ? mixed_logits : logits);
+    }
+    centre_logits(tree.root(), row);
+    weigh_actions(tree, kRoot);
+  }
+
+  static EZ_FN void inherit(const Tree& kept, const Tree& tree) { bounds(tree) = bounds(kept); }
+
+  static EZ_FN void choose_leaves(const Tree& tree) {
+    const int limit = smaller(tree.settings.leaves_per_call, tree.header.budget);
+    const int wanted = smaller(limit, tree.header.budget - tree.status.simulations);
+    int meetings = 0;
+    while (tree.status.num_leaves < wanted && meetings < limit) {
+      Place place = {kRoot, 0};
+      const bool made = descend<Puct>(tree, place);
+      if (made || tree.nodes[place.node].visits > 0) {
+        enqueue_leaf(tree, place.node);
+      } else {
+        meetings += 1;  // Its counts stay on the path, so that the next descent turns elsewhere.
+      }
+      if (tree.status.num_leaves < wanted) {
+        add_in_flight(tree, place.node);
+      }
+    }
+  }
+
+  EZ_INLINE_FN Choice select(const Tree& tree, const Node& node) {
+    const Settings own = settings(tree);
+    const Survey survey(tree, node);
+    Normaliser normalise = Normaliser::identity();
+    float unvalued = 0.0f;
+    int total = node.visits + node.in_flight;
+    if (kVariant == Variant::kMctx) {
+      normalise = survey.range.within_node();
+    } else if (kVariant == Variant::kEfficientZero) {
+      normalise = bounds(tree).across_tree(own.min_max_delta);
+      unvalued = normalise(carry_mean_q(node, survey));
+      total = survey.child_visits;
+    } else {
+      unvalued = node.mean - own.fpu_reduction * square_root(survey.valued_prior);
+    }
+
+    const float growth = logarithm((float(total) + own.c_base + 1.0f) / own.c_base);
+    const float bonus = square_root(float(total)) * (own.c_init + growth);
+    Choice choice;
+    choice.offer_fresh(node, unvalued + prior_of(node, node.fresh_logit) * bonus);
+    for (const Node& child : tree.children(node)) {
+      const float value = child.visits > 0 ? normalise(child.q()) : unvalued;
+      const float count = float(1 + child.visits + child.in_flight);
+      choice.offer_child(tree, child, value + child.prior * bonus / count);
+    }
+    return choice;
+  }
+
+  EZ_FN void pass_afterstate(const Tree& tree, const Node& node) {
+    if (kVariant == Variant::kEfficientZero) {
+      carry_mean_q(node, Survey(tree, node));
+    }
+  }
+
+  static EZ_INLINE_FN void back_up(const Tree& tree, int leaf) {
+    back_up_mean(tree, leaf, tree.nodes[leaf].value, [&](Node& node, float) {
+      node.in_flight = 0;  // The whole call is backed up before the next descent.
+      if (kVariant == Variant::kEfficientZero && node.parent != kNone) {
+        bounds(tree).include(node.q());
+      }
+    });
+  }
+
+  static EZ_FN void withdraw(const Tree& tree, int leaf) {
+    for (int index = leaf; index != kNone; index = tree.nodes[index].parent) {
+      tree.nodes[index].in_flight = 0;
+    }
+  }
+
+  // The shares of the visits, or the prior while there are none.
+  static EZ_FN void write_policy(const Tree& tree, float* policy) {
+    const Node& root = tree.root();
+    int total = 0;
+    for (const Node& child : tree.children(root)) {
+      total += child.visits;
+    }
+    const float unvisited = total > 0 ? 0.0f : prior_of(root, root.fresh_logit);
+    write_unvisited_shares(tree, unvisited, policy);
+    for (const Node& child : tree.children(root)) {
+      policy[child.action] = total > 0 ? float(child.visits) / float(total) : child.prior;
+    }
+  }
+
+  static EZ_FN int choose_action(const Tree& tree, const float* policy) {
+    const Node& root = tree.root();
+    int most_visits = 0;
+    for (const Node& child : tree.children(root)) {
+      most_visits = larger(most_visits, child.proof == kLoss ? 0 : child.visits);
+    }
+    // Among the most visited, the better Q decides.
+    Choice best;
+    for (const Node& child : tree.children(root)) {
+      if (child.visits == most_visits) {
+        best.offer_child(tree, child, most_visits > 0 ? child.q() : 0.0f);
+      }
+    }
+    if (most_visits == 0) {
+      best.offer_fresh(root, 0.0f);
+    }
+
+    const float temperature = tree.header.temperature;
+    if (!tree.header.explore || temperature == 0.0f) {
+      return best.action;
+    }
+    return draw_from_policy(tree, policy, policy[best.action], temperature);
+  }
+
+ private:
+  // The mean Q at the last node of this descent, from which EfficientZero values unvisited actions.
+  float mean_q_ = 0.0f;
+
+  static EZ_FN Settings settings(const Tree& tree) { return tree.rule_settings<Settings>(); }
+  static EZ_FN MinMax& bounds(const Tree& tree) { return tree.tree_data<TreeData>().bounds; }
+
+  // Sums over a node's children. Each variant reads some, and the compiler drops the rest.
+  struct Survey {
+    MinMax range;
+    float q_sum = 0.0f;
+    float valued_prior = 0.0f;
+    int num_valued = 0;
+    int child_visits = 0;
+
+    EZ_INLINE_FN Survey(const Tree& tree, const Node& node) : range{node.mean, node.mean} {
+      for (const Node& child : tree.children(node)) {
+        child_visits += child.visits + child.in_flight;
+        if (child.visits > 0) {
+          range.include(child.q());
+          q_sum += child.q();
+          valued_prior += child.prior;
+          num_valued += 1;
+        }
+      }
+    }
+  };
+
+  EZ_FN float carry_mean_q(const Node& node, const Survey& survey) {
+    if (node.parent == kNone) {
+      return mean_q_ = survey.q_sum / float(larger(survey.num_valued, 1));
+    }
+    const float inherited = node.discount < 0.0f ? -mean_q_ : mean_q_;
+    return mean_q_ = (inherited + survey.q_sum) / float(1 + survey.num_valued);
+  }
+
+  // Fills the root's row of noise, up to a factor, and returns its sum.
+  static EZ_FN float draw_noise(const Tree& tree, const float* given_noise) {
+    const Row row = tree.root_row();
+    const int width = row.width();
+    const bool draws = given_noise == nullptr;
+    const float alpha = settings(tree).dirichlet_alpha;
+    float* shares = tree.root_noise();
+    for (int first = 0; first < width; first += kLanes) {
+      const Floats share = draws ? log_gamma_draw(tree.header.key, lane_counters(first), alpha)
+                                 : load_some(given_noise + first, width - first, 0.0f);
+      const Ints legal = load(row.logits() + first) > -kInfinity;
+      store(shares + first, legal ? share : splat(draws ? -kInfinity : 0.0f));
+    }
+
+    const float largest = largest_logit(shares, width);
+    Floats sum = splat(0.0f);
+    for (int first = 0; first < width; first += kLanes) {
+      const Floats share = load(shares + first);
+      const Floats scaled = draws ? exponential(share - largest) : share / largest;
+      store(shares + first, scaled);
+      sum += scaled;
+    }
+    return sum_of_lanes(sum);
+  }
+};
+
+using PuctMctx = Puct<Variant::kMctx>;
+using PuctEfficientZero = Puct<Variant::kEfficientZero>;
+using PuctAlphaZero = Puct<Variant::kAlphaZero>;
+
+}  // namespace ez

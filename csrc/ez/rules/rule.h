@@ -1,0 +1,109 @@
+// What a rule is. A rule derives from DefaultRule, and hides the members that it does otherwise.
+// It must add these:
+//
+//   Choice select(tree, node)               a step down from a node that has children. One object
+//                                           of the rule serves one descent.
+//   static void choose_leaves(tree)         spends the simulations of one model call, each with
+//                                           descend and enqueue_leaf. None ends the tree's search.
+//   static void write_policy(tree, policy)  the root's training target, [K]
+//   static int choose_action(tree, policy)  the column to play
+//   static void back_up(tree, leaf)         see back_up_mean. The leaf's first visit is counted
+//   here.
+//
+// The steps do the rest: masks, samplers, chance, reuse, proofs, speculation and stopping early.
+// For that, a rule keeps to three things:
+//
+// - A simulation changes only the TreeData, and the nodes on its path and their children.
+// - The results pass over the leaves in flight, which have no visits, and change nothing lasting.
+// - A child is offered with Choice::offer_child, which knows about proofs.
+#pragma once
+
+#include "../steps/start.h"
+#include "../steps/walk.h"
+#include "completed_q.h"
+
+namespace ez {
+
+struct DefaultRule {
+  // Floats, in the order in which the rule's Python class gives them. See Tree::rule_settings.
+  struct Settings {};
+
+  // Starts as TreeData{}. See Tree::tree_data.
+  struct TreeData {};
+
+  // The size of the rule's NodeData, and of any array that follows its TreeData.
+  static constexpr int64 kNodeBytes = 0;
+  static EZ_FN int64 array_bytes(const Forest&) { return 0; }
+
+  // The start of a search, in this order. `noise` is the caller's row, or null.
+
+  // Sets a new node's NodeData, before its answer has come.
+  static EZ_FN void start_node(const Tree&, Node&) {}
+
+  // Returns a fault, or 0. The noise is given, and finite.
+  static EZ_FN int check_noise(const Tree&, const float* /*noise*/) { return 0; }
+
+  // May change the root's logits.
+  static EZ_FN void shape_prior(const Tree&, const float* /*noise*/) {}
+
+  // Follows the copying of a kept tree's nodes, with their NodeData.
+  static EZ_FN void inherit(const Tree& /*kept*/, const Tree&) {}
+
+  // Plans the root's simulations.
+  static EZ_FN void prepare(const Tree&, const float* /*noise*/) {}
+
+  // The way down.
+
+  // At a node without children. For any other than its likeliest action, call weigh_actions first.
+  static EZ_FN int first_action(const Tree&, const Node& node) { return node.fresh_action; }
+
+  // In place of `select`, as chance takes this step.
+  EZ_FN void pass_afterstate(const Tree&, const Node&) {}
+
+  // Undoes what choosing a leaf did to its path. The search will not go on.
+  static EZ_FN void withdraw(const Tree&, int /*leaf*/) {}
+
+  // The results.
+
+  static EZ_FN void write_q_values(const Tree& tree, float* q_values) {
+    const float mixed = complete_q<Variant::kMctx>(tree, tree.root()).mixed;
+    for (int column = 0; column < tree.root_row().width(); ++column) {
+      q_values[column] = mixed;
+    }
+    for (const Node& child : tree.children(tree.root())) {
+      q_values[child.action] = child.visits > 0 ? child.q() : mixed;
+    }
+  }
+
+  // For a device: raises `widths[call]` to the rows that a root with so many legal actions may
+  // need in each model call. There is an entry for each simulation.
+  static EZ_FN void widen_calls(const Forest& forest, int /*num_legal*/, int* widths) {
+    for (int call = 0; call < forest.settings.num_simulations; ++call) {
+      widths[call] = 1;
+    }
+  }
+};
+
+template <class Rule>
+EZ_FN RuleSizes rule_sizes(const Forest& forest) {
+  static_assert(sizeof(typename Rule::Settings) <= sizeof forest.settings.rule_settings);
+  return {Rule::kNodeBytes, int64(sizeof(typename Rule::TreeData)) + Rule::array_bytes(forest)};
+}
+
+// Draws a column in proportion to policy^(1 / temperature), by the Gumbel-max trick. `largest` is
+// the policy's, so the logarithms are at most 0 and cannot overflow upward.
+EZ_FN int draw_from_policy(const Tree& tree, const float* policy, float largest,
+                           float temperature) {
+  const Stream stream(tree.header.key, Purpose::kActionChoice);
+  const float log_largest = logarithm(largest);
+  Choice drawn;
+  for (int column = 0; column < tree.root_row().width(); ++column) {
+    if (policy[column] >= kSmallestNormal) {
+      const float sharpened = (logarithm(policy[column]) - log_largest) / temperature;
+      drawn.offer(column, kNone, sharpened + stream.gumbel(unsigned(column)), 0.0f);
+    }
+  }
+  return drawn.action;
+}
+
+}  // namespace ez

@@ -1,0 +1,103 @@
+// After a model call: the answers are checked, become nodes, and are backed up. A call may be
+// answered in several parts, and a tree waits until it has all its rows.
+#pragma once
+
+#include "answer_store.h"
+#include "solver.h"
+
+namespace ez {
+
+// Calls `body(request, row)` for each of the tree's requests that `answers` has a row for.
+template <class Body>
+EZ_INLINE_FN void for_each_answered(const Tree& tree, const Answers& answers, Body body) {
+  if (tree.status.unanswered == 0) {
+    return;  // Any requests that it has are for the next call.
+  }
+  const Request* requests = tree.requests();
+  const int count = tree.status.num_requests;
+  int row = tree.status.first_row[answers.kind] - answers.first_row;
+  for (int i = 0; i < count && row < answers.count; ++i) {
+    if (int(requests[i].kind) == answers.kind && row++ >= 0) {
+      body(requests[i], row - 1);
+    }
+  }
+}
+
+EZ_RARE_FN int simulation_of(const Tree& tree, int leaf) {
+  int position = 0;
+  while (tree.leaves()[position] != leaf) {
+    position += 1;
+  }
+  return tree.status.simulations - tree.status.num_leaves + position + 1;
+}
+
+// Records the first fault among a tree's answers in its status, and returns whether all are fine.
+// A guess may never be used, so its answer is allowed to be bad.
+EZ_INLINE_FN bool check_answers(const Tree& tree, const Answers& answers) {
+  int fault = 0;
+  for_each_answered(tree, answers, [&](const Request& request, int row) {
+    if (fault == 0 && request.node != kNone) {
+      fault = check_answer(tree.forest, answers, row);
+      if (fault != 0) {
+        tree.status.fault_simulation = simulation_of(tree, request.node);
+      }
+    }
+  });
+  tree.status.fault = fault;
+  return fault == 0;
+}
+
+EZ_INLINE_FN void expand(const Tree& tree, int index, const Answers& answers, int row) {
+  Node& node = tree.nodes[index];
+  tree.slot(index) = answers.first_slot + row;
+  node.reward = answers.reward.at(row);
+  node.discount = edge_discount(tree.settings, answers, row);
+  if (node.discount != 0.0f) {
+    node.value = answers.predictions.value.at(row);
+    set_actions(tree, index, answers.predictions, row);
+  }
+}
+
+// A bad answer is dropped. If the search does come to need it, it asks again and reports the fault.
+EZ_RARE_FN void store_guess(const Tree& tree, const Request& request, const Answers& answers,
+                            int row) {
+  if (check_answer(tree.forest, answers, row) == 0) {
+    AnswerStore(tree, answers.kind).put(request, answers, row);
+  }
+}
+
+// The answers have passed check_answers. Returns whether they were the last that the tree needed.
+EZ_INLINE_FN bool take_answers(const Tree& tree, const Answers& answers) {
+  int taken = 0;
+  for_each_answered(tree, answers, [&](const Request& request, int row) {
+    if (request.node != kNone) {
+      expand(tree, request.node, answers, row);
+    } else {
+      store_guess(tree, request, answers, row);
+    }
+    taken += 1;
+  });
+  tree.status.unanswered -= taken;
+  if (taken == 0 || tree.status.unanswered != 0) {
+    return false;
+  }
+  tree.status.num_requests = 0;
+  return true;
+}
+
+// Backs up every leaf in flight, in the order chosen.
+template <class Rule>
+EZ_FN void back_up_leaves(const Tree& tree) {
+  const int* leaves = tree.leaves();
+  const int count = tree.status.num_leaves;
+  for (int i = 0; i < count; ++i) {
+    if (tree.settings.solver && tree.slot(leaves[i]) != kNone) {
+      prove_if_terminal(tree.nodes[leaves[i]]);
+      prove_ancestors(tree, leaves[i]);
+    }
+    Rule::back_up(tree, leaves[i]);
+  }
+  tree.status.num_leaves = 0;
+}
+
+}  // namespace ez

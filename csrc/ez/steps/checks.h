@@ -1,0 +1,121 @@
+// Finds bad numbers before they enter a tree. ez/mcts/host/faults.py puts the codes into words.
+#pragma once
+
+#include "../storage/records.h"
+#include "../storage/tree.h"
+
+namespace ez {
+
+enum Field {
+  kValueField,
+  kLogitsField,
+  kMeanField,
+  kDeviationField,
+  kRewardField,
+  kDiscountField,
+  kNoiseField,
+  kActionNoiseField,
+  kCandidatesField,
+  kReturnField,
+};
+enum Flaw { kNoFlaw, kNotANumber, kInfinite, kNegative, kAllZero, kPaysEarly, kBeyondOne };
+
+constexpr float kLargestFloat = 3.40282347e38f;
+
+// A fault is 0, or the field times 8 plus the flaw.
+EZ_FN int fault_code(Field field, Flaw flaw) { return field * 8 + flaw; }
+
+EZ_FN int check_number(Field field, float x, float lowest = -kLargestFloat) {
+  if (x >= lowest && x <= kLargestFloat) {
+    return 0;
+  }
+  return fault_code(field, x != x                      ? kNotANumber
+                           : magnitude(x) == kInfinity ? kInfinite
+                                                       : kNegative);
+}
+
+// `row` may be null, for an input that was not given.
+EZ_FN int check_row(Field field, const float* row, int count, float lowest = -kLargestFloat) {
+  if (row == nullptr) {
+    return 0;
+  }
+  Ints fine = lane_indices() >= 0;
+  for (int first = 0; first < count; first += kLanes) {
+    const Floats block = load_some(row + first, count - first, 0.0f);
+    fine &= (block >= lowest) & (block <= kLargestFloat);
+  }
+  int fault = 0;
+  if (lane_mask(fine == 0) != 0) {
+    for (int i = 0; fault == 0; ++i) {
+      fault = check_number(field, row[i], lowest);
+    }
+  }
+  return fault;
+}
+
+EZ_FN int first_fault(int earlier, int later) { return earlier != 0 ? earlier : later; }
+
+EZ_INLINE_FN int check_predictions(const Predictions& predictions, int row, int width) {
+  const int fault = check_number(kValueField, predictions.value.at(row));
+  if (predictions.logits.given()) {
+    return first_fault(fault, check_row(kLogitsField, predictions.logits[row], width, -kInfinity));
+  }
+  return first_fault(first_fault(fault, check_row(kMeanField, predictions.mean[row], width)),
+                     check_row(kDeviationField, predictions.deviation[row], width, 0.0f));
+}
+
+EZ_FN int check_root(const Forest& forest, const Roots& roots, int tree) {
+  const Actions& actions = forest.blocks[kSearchRoot].actions;
+  const int dimensions = actions.model_width;
+  int fault = check_predictions(roots.predictions, tree, dimensions);
+  fault = first_fault(fault, check_row(kNoiseField, roots.noise[tree], actions.width));
+  if (actions.set == kGaussian) {
+    const int explorers = actions.width - forest.settings.num_policy;
+    const float* candidates = reinterpret_cast<const float*>(roots.predictions.candidates[tree]);
+    fault = first_fault(
+        fault, check_row(kActionNoiseField, roots.action_noise[tree], explorers * dimensions));
+    fault = first_fault(fault, check_row(kCandidatesField, candidates, actions.width * dimensions));
+  }
+  return fault;
+}
+
+// Finite rewards and values can still add up to more than a float holds, or lie too far apart.
+EZ_FN int check_returns(const Tree& tree) {
+  int fault = check_number(kReturnField, tree.root().mean);
+  for (const Node& child : tree.children(tree.root())) {
+    fault = first_fault(fault, check_number(kReturnField, 4.0f * child.q()));
+  }
+  return fault;
+}
+
+// A move is discounted once, so the step into an afterstate is not.
+EZ_FN float edge_discount(const Settings& settings, const Answers& answers, int row) {
+  if (answers.done.at_or(row, false)) {
+    return 0.0f;
+  }
+  return answers.discount.at_or(row, answers.kind == kAfterstate ? 1.0f : settings.discount);
+}
+
+EZ_FN int check_payoff(float reward, float discount) {
+  if (discount != 0.0f && reward != 0.0f) {
+    return fault_code(kRewardField, kPaysEarly);
+  }
+  return magnitude(reward) > 1.0f ? fault_code(kRewardField, kBeyondOne) : 0;
+}
+
+EZ_INLINE_FN int check_answer(const Forest& forest, const Answers& answers, int row) {
+  const float reward = answers.reward.at(row);
+  const float discount = edge_discount(forest.settings, answers, row);
+  int fault =
+      first_fault(check_number(kRewardField, reward), check_number(kDiscountField, discount));
+  if (forest.settings.solver) {
+    fault = first_fault(fault, check_payoff(reward, discount));
+  }
+  if (fault != 0 || discount == 0.0f) {
+    return fault;  // Nothing follows a terminal step, so its other outputs are never read.
+  }
+  const int width = forest.blocks[answers.kind].actions.model_width;
+  return check_predictions(answers.predictions, row, width);
+}
+
+}  // namespace ez

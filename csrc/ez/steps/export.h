@@ -1,0 +1,59 @@
+// A tree as arrays. A parent's index is below its children's, so the nodes go out as they lie.
+#pragma once
+
+#include "solver.h"
+
+namespace ez {
+
+// A node's prior, even if the search never needed its parent's softmax.
+EZ_FN float exported_prior(const Tree& tree, const Node& node) {
+  if (tree.nodes[node.parent].total_mass != 0.0f) {
+    return node.prior;
+  }
+  const Row row = tree.row(node.parent);
+  return 1.0f / (1.0f + mass_of(row.logits(), row.width(), 0.0f));
+}
+
+// Fills the entries from `first` on. Outcomes go into `action` only if they look like actions.
+EZ_FN void export_tree(const Tree& tree, const NodeArrays& arrays, int64 first,
+                       bool outcomes_are_like_actions) {
+  const Actions& actions = tree.forest.blocks[kSearchRoot].actions;
+  for (int index = 0; index < tree.header.num_nodes; ++index) {
+    const Node& node = tree.nodes[index];
+    const bool is_root = index == kRoot;
+    const int64 entry = first + index;
+    arrays.row[entry] = tree.index;
+    arrays.parent[entry] = is_root ? kNone : first + node.parent;
+    arrays.action_index[entry] = is_root ? kNone : int(node.action);
+    arrays.depth[entry] = is_root ? 0 : arrays.depth[first + node.parent] + 1;
+    arrays.visits[entry] = node.visits;
+    arrays.value[entry] = node.mean;
+    arrays.reward[entry] = is_root ? 0.0f : node.reward;
+    arrays.discount[entry] = is_root ? 1.0f : node.discount;
+    arrays.prior[entry] = is_root ? 1.0f : exported_prior(tree, node);
+    arrays.slot[entry] = tree.slot(index);
+    arrays.is_afterstate[entry] = node.kind == kAfterstate;
+
+    char* action = arrays.action + entry * actions.action_bytes;
+    if (is_root || (tree.nodes[node.parent].kind == kAfterstate && !outcomes_are_like_actions)) {
+      write_no_action(actions, action);
+    } else {
+      write_action(tree, node.parent, node.action, action);
+    }
+  }
+}
+
+// The child that a proof rests on, or else the most visited one. kNone if there are no children.
+EZ_FN int principal_child(const Tree& tree, const Node& node) {
+  const Node* proven = node.kind == kAfterstate ? nullptr : best_proven_child(tree, node);
+  if (proven != nullptr && (proven->proof == kWin || node.proof != kUnproven)) {
+    return tree.index_of(*proven);
+  }
+  Choice choice;
+  for (const Node& child : tree.children(node)) {
+    choice.offer_child(tree, child, float(child.visits));
+  }
+  return choice.child;
+}
+
+}  // namespace ez

@@ -1,0 +1,66 @@
+// The last step of a search: what the root has learned. It changes nothing that the search depends
+// on and passes over the leaves in flight, so it can be taken at any time.
+#pragma once
+
+#include "checks.h"
+#include "solver.h"
+
+namespace ez {
+
+template <class Rule>
+EZ_FN void summarise(const Tree& tree, const Results& results) {
+  const Node& root = tree.root();
+  const Actions& actions = tree.root_row().actions();
+  const int64 first = int64(tree.index) * actions.width;
+  float* policy = results.policy + first;
+  float* q_values = results.q_values + first;
+  tree.status.fault = first_fault(tree.status.fault, check_returns(tree));
+  if (tree.status.fault != 0) {
+    return;
+  }
+
+  for (int column = 0; column < actions.width; ++column) {
+    policy[column] = 0.0f;
+    results.visits[first + column] = 0;
+  }
+  for (const Node& child : tree.children(root)) {
+    results.visits[first + child.action] = child.visits;
+  }
+  for (int column = 0; results.candidates != nullptr && column < actions.width; ++column) {
+    write_action(tree, kRoot, column, results.candidates + (first + column) * actions.action_bytes);
+  }
+  results.value[tree.index] = root.mean;
+
+  char* action = results.action + tree.index * actions.action_bytes;
+  if (tree.status.num_legal == 0) {
+    for (int column = 0; column < actions.width; ++column) {
+      q_values[column] = root.value;
+    }
+    results.policy_value[tree.index] = 0.0f;
+    results.action_index[tree.index] = kNone;
+    write_no_action(actions, action);
+    return;
+  }
+
+  find_fresh_action(tree, kRoot);
+  Rule::write_q_values(tree, q_values);
+  Rule::write_policy(tree, policy);
+  int chosen;
+  if (tree.settings.solver) {
+    chosen = decide_with_proofs<Rule>(tree, policy);
+    const Verdict verdict = judge_decision(tree, root);
+    results.value[tree.index] = verdict.proof == kUnproven ? root.mean : verdict.value;
+  } else {
+    chosen = Rule::choose_action(tree, policy);
+  }
+  results.action_index[tree.index] = chosen;
+  write_action(tree, kRoot, chosen, action);
+
+  double policy_value = 0.0;
+  for (int column = 0; column < actions.width; ++column) {
+    policy_value += double(policy[column]) * q_values[column];
+  }
+  results.policy_value[tree.index] = float(policy_value);
+}
+
+}  // namespace ez

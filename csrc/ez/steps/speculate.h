@@ -1,0 +1,77 @@
+// Fewer model calls, with the same result. When a tree must wait for the model, it searches on as a
+// guess, with a pessimistic value for each answer that it lacks, and is then put back as it was.
+// The model answers the guess's leaves as well. The real search takes those answers only as it
+// comes to need them, so a guess can change nothing but the number of calls.
+#pragma once
+
+#include "answer.h"
+#include "walk.h"
+
+namespace ez {
+
+// Answers what it can of the requests from `first` on, and removes those. Returns their number.
+EZ_RARE_FN int take_stored_answers(const Tree& tree, int first) {
+  Request* requests = tree.requests();
+  const int count = tree.status.num_requests;
+  int missing = first;
+  for (int i = first; i < count; ++i) {
+    const Answers stored = AnswerStore(tree, requests[i].kind).find(requests[i]);
+    if (stored.count != 0) {
+      expand(tree, requests[i].node, stored, 0);
+    } else {
+      requests[missing++] = requests[i];
+    }
+  }
+  tree.status.num_requests = missing;
+  return count - missing;
+}
+
+// Closes a leaf with the least of its parent's V and visited Q. It has no slot, and proves nothing.
+EZ_FN void assume_the_worst(const Tree& tree, int leaf) {
+  const Node& parent = tree.nodes[tree.nodes[leaf].parent];
+  float worst = parent.mean;
+  for (const Node& sibling : tree.children(parent)) {
+    worst = sibling.visits > 0 ? smaller(worst, sibling.q()) : worst;
+  }
+  tree.nodes[leaf].reward = worst;
+  tree.slot(leaf) = kNone;
+}
+
+// Adds guesses to the requests of a tree that has leaves in flight.
+template <class Rule>
+EZ_RARE_FN void add_guesses(const Tree& real) {
+  constexpr int kDescentsPerGuess = 8;
+  const Settings& settings = real.settings;
+  const int needed = real.status.num_requests;
+  const int wanted = smaller(settings.speculate, settings.spare_rows - real.header.unused_answers);
+  if (wanted <= 0) {
+    return;
+  }
+  const int last_simulation = int(smaller<int64>(
+      real.header.budget, real.status.simulations + kDescentsPerGuess * (wanted + int64(1))));
+
+  Tree tree = real;
+  tree.guessing = true;
+  Status& status = tree.status;
+  Journal(tree).begin();
+  int assumed = 0;
+  while (status.num_leaves > 0 && status.num_requests < needed + wanted &&
+         status.simulations < last_simulation) {
+    for (; assumed < status.num_requests; ++assumed) {
+      assume_the_worst(tree, tree.requests()[assumed].node);
+    }
+    back_up_leaves<Rule>(tree);
+    Rule::choose_leaves(tree);
+    take_stored_answers(tree, assumed);
+  }
+  const int total = smaller(status.num_requests, needed + wanted);
+  Journal(tree).undo();
+
+  for (int i = needed; i < total; ++i) {
+    tree.requests()[i].node = kNone;
+  }
+  status.num_requests = total;
+  tree.header.unused_answers += total - needed;
+}
+
+}  // namespace ez

@@ -1,0 +1,126 @@
+// The two walks of a simulation: down to a leaf, and back up with its value. The steps in this
+// folder are templates over a rule, and rules/rule.h says what a rule is.
+#pragma once
+
+#include "../actions/outcomes.h"
+#include "../storage/journal.h"
+
+namespace ez {
+
+struct Place {
+  int node;
+  int depth;
+};
+
+// The new node has no visits until it is backed up.
+template <class Rule>
+EZ_INLINE_FN int add_child(const Tree& tree, int parent, int action) {
+  const int index = tree.header.num_nodes++;
+  const bool is_afterstate = tree.settings.chance && tree.nodes[parent].kind != kAfterstate;
+  clear_node(tree.nodes[index], is_afterstate ? kAfterstate : kDecision);
+  attach_child(tree, parent, action, index);
+  Rule::start_node(tree, tree.nodes[index]);
+  return index;
+}
+
+// Walks down until it makes a node, or meets one that is closed or still in flight.
+// Returns whether it made one.
+template <class Rule>
+EZ_INLINE_FN bool descend(const Tree& tree, Place& place) {
+  Rule rule;
+  while (true) {
+    Node& node = tree.nodes[place.node];
+    if (node.visits == 0 || place.depth >= tree.settings.max_depth || node.proof != kUnproven) {
+      return false;
+    }
+    if (tree.guessing) {
+      Journal(tree).save_children(place.node);
+    }
+
+    Choice choice;
+    if (node.kind != kAfterstate) {
+      find_fresh_action(tree, place.node);
+      if (node.first_child == kNone) {
+        choice.action = Rule::first_action(tree, node);
+      } else {
+        choice = rule.select(tree, node);
+      }
+    } else if (has_actions(node)) {
+      rule.pass_afterstate(tree, node);
+      choice = draw_outcome(tree, node);
+    }
+    if (choice.action == kNone) {
+      return false;
+    }
+
+    place.depth += 1;
+    if (choice.child == kNone) {
+      place.node = add_child<Rule>(tree, place.node, choice.action);
+      return true;
+    }
+    place.node = choice.child;
+  }
+}
+
+// Spends one simulation on the node where a descent ended. A new node needs the model.
+EZ_INLINE_FN void enqueue_leaf(const Tree& tree, int leaf) {
+  const Node& node = tree.nodes[leaf];
+  Status& status = tree.status;
+  tree.leaves()[status.num_leaves++] = leaf;
+  status.simulations += 1;
+  if (node.visits == 0) {
+    tree.requests()[status.num_requests++] = {leaf, node.parent, tree.slot(node.parent),
+                                              node.action, node.kind};
+  }
+  if (tree.settings.chance) {
+    use_up_outcomes(tree, leaf);
+  }
+}
+
+// For rules that keep Node::in_flight.
+EZ_FN void add_in_flight(const Tree& tree, int leaf) {
+  for (int index = leaf; index != kNone; index = tree.nodes[index].parent) {
+    tree.nodes[index].in_flight += 1;
+  }
+}
+
+// With many visits, a step of the mean can be too small for a float to take. So the exact mean is
+// followed as a residual, and replaces the float's once the two have drifted apart.
+EZ_RARE_FN void correct_mean(const Tree& tree, Node& node, float old_mean, float g) {
+  if (tree.guessing) {
+    return;
+  }
+  float& residual = tree.residual(tree.index_of(node));
+  double exact = double(old_mean) + (node.visits == kManyVisits ? 0.0f : residual);
+  const double step = (g - exact) / node.visits;
+  exact += step;
+  const double tolerance = 0x1p-16 * magnitude(exact);
+  if (magnitude(step) < tolerance && magnitude(exact - node.mean) > tolerance) {
+    node.mean = float(exact);
+  }
+  residual = float(exact - node.mean);
+}
+
+// The usual backup: every node on the path takes the return from it into its mean, and is then
+// shown to `observe(node, g)`. A proven node returns its exact value.
+template <class Observe>
+EZ_INLINE_FN void back_up_mean(const Tree& tree, int leaf, float value, Observe observe) {
+  float g = value;
+  for (int index = leaf; index != kNone; index = tree.nodes[index].parent) {
+    Node& node = tree.nodes[index];
+    node.visits += 1;
+    if (node.proof == kUnproven) {
+      const float old_mean = node.mean;
+      node.mean += (g - old_mean) / float(node.visits);
+      if (node.visits >= kManyVisits) {
+        correct_mean(tree, node, old_mean, g);
+      }
+    } else {
+      g = node.value;
+    }
+    observe(node, g);
+    g = node.reward + node.discount * g;
+  }
+}
+
+}  // namespace ez

@@ -1,0 +1,1 @@
+"""What every layer shares: the records, their reader, the limits and the seams."""

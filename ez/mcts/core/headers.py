@@ -1,0 +1,10 @@
+"""Where the C++ sources are."""
+
+from pathlib import Path
+
+
+def get_include() -> str:
+    """The folder to give a C++ compiler with `-I`. Headers are included as `"ez/tree.h"`."""
+    here = Path(__file__).resolve().parents[1]
+    installed = here / "include"
+    return str(installed if installed.is_dir() else here.parents[1] / "csrc")

@@ -1,0 +1,58 @@
+"""The largest search that can be made."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+MAX_SLOTS = 2**31 - 1  # Nodes in a batch: slots are 32-bit.
+MAX_NODES = 2**28  # In one tree: a node's index shares a word of the random counter.
+MAX_WIDTH = 2**24  # Actions, or candidates times dimensions: they are counted in float32.
+MAX_THREADS = 2**16  # More count as this many, and no more run than the machine has cores.
+
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@cache
+def host_memory() -> int:
+    """The machine's memory in bytes, or the container's if that is less."""
+    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in map(Path, _CGROUP_LIMITS):
+        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdigit():
+            sizes.append(int(text))
+    return min(sizes)
+
+
+def check_width(width: int) -> None:
+    if width > MAX_WIDTH:
+        raise ValueError(f"A node can have at most {MAX_WIDTH:,} actions, not {width:,}")
+
+
+def check_indices(num_roots: int, nodes_per_tree: int) -> None:
+    if nodes_per_tree > MAX_NODES or num_roots * nodes_per_tree > MAX_SLOTS:
+        raise ValueError(
+            f"The search is too large to index: {num_roots:,} roots with {nodes_per_tree:,} nodes "
+            f"each, where the limits are {MAX_SLOTS:,} nodes in all and {MAX_NODES:,} in a tree. "
+            "Use fewer roots or a lower num_simulations."
+        )
+
+
+def check_memory(needed: int, available: int) -> None:
+    if needed > available:
+        raise ValueError(
+            f"The search needs {needed / 2**30:,.1f} GiB of memory, and there is only "
+            f"{available / 2**30:,.1f} GiB. Use fewer roots or a lower num_simulations."
+        )
+
+
+class MemoryBudget:
+    """Adds up what one search takes of a memory, as some sizes become known only on the way."""
+
+    __slots__ = ("_available", "_taken")
+
+    def __init__(self, available: int) -> None:
+        self._available = available
+        self._taken = 0
+
+    def take(self, size: int) -> None:
+        check_memory(self._taken + size, self._available)
+        self._taken += size

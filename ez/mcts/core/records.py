@@ -1,0 +1,91 @@
+"""What a search is given. B roots, M rows in a model call, A actions, K candidates."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+# A torch tensor or a NumPy array. Naming either type here would force its import on everyone.
+Array: TypeAlias = Any
+
+
+@dataclass(kw_only=True, slots=True, eq=False)
+class Root:
+    """The B positions to search from.
+
+    Attributes:
+        state: Whatever the model needs, with B rows: a tensor, a NumPy array or `Objects`, or
+            tuples, lists, dicts, dataclasses, torch's pytree types and None around those.
+        value: [B], for the player to move.
+        logits: [B, A], the prior. −9,000 or less makes an action illegal.
+        proposal: In place of `logits`, the mean and standard deviation for a `GaussianSampler`,
+            each [B, D].
+        legal: bool [B, A]. By default every action is.
+        candidates: [B, K, …] of any dtype, the model's own actions to choose among. `logits` and
+            `legal` are then [B, K], and every `Step` gives candidates too.
+    """
+
+    state: Any
+    value: Array
+    logits: Array | None = None
+    proposal: tuple[Array, Array] | None = None
+    legal: Array | None = None
+    candidates: Array | None = None
+
+
+@dataclass(kw_only=True, slots=True, eq=False)
+class Step:
+    """The model's answer for M pairs of state and action. Other fields are as in `Root`.
+
+    Attributes:
+        value: [M], for whoever moves next.
+        reward: [M], for whoever just moved.
+        discount: [M], in place of the search's. A negative one hands the turn to the opponent.
+        done: bool [M]. It makes the discount 0, and the row's value and logits are not read.
+        candidates: [M, K, …]. K is the same in every step, and may differ from the root's.
+    """
+
+    state: Any
+    value: Array
+    reward: Array
+    logits: Array | None = None
+    proposal: tuple[Array, Array] | None = None
+    legal: Array | None = None
+    discount: Array | None = None
+    done: Array | None = None
+    candidates: Array | None = None
+
+
+Model: TypeAlias = Callable[[Any, Any], Step]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stochastic:
+    """A model in which every action is followed by a random outcome.
+
+    Attributes:
+        decision: (state, action) gives a `Step` for the afterstate, with logits [M, outcomes].
+            Its discount is 1 unless it says otherwise.
+        chance: (afterstate, outcome) gives a `Step` for the next state.
+    """
+
+    decision: Model
+    chance: Model
+
+    def __post_init__(self) -> None:
+        for name in ("decision", "chance"):
+            if not callable(getattr(self, name)):
+                raise TypeError(f"Stochastic.{name} must be callable, not {getattr(self, name)!r}")
+
+
+@dataclass(slots=True, eq=False)
+class Options:
+    """The arguments of one call that shape its roots. `Search.__call__` explains them."""
+
+    seed: int | None = None
+    root_ids: Array | None = None
+    num_simulations: int | Array | None = None
+    explore: bool | Array = True
+    temperature: float | Array | None = None
+    noise: Array | None = None
+    action_noise: Array | None = None
+    candidates: Array | None = None

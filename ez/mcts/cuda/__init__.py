@@ -1,0 +1,1 @@
+"""Trees on a CUDA device, and the transfers between a model there and trees on the host."""

@@ -1,0 +1,74 @@
+"""The only code that needs a GPU: loading the kernels, launching them and capturing a graph."""
+
+import ctypes
+import threading
+from collections.abc import Callable
+from functools import cache
+
+import torch
+
+from ..core.seams import Summary
+from .compiler import KERNELS, bindings, cached_cubin, unwrap
+from .forest import Launch
+
+# Neighbouring trees take different paths, so small blocks spread the work over more of the GPU.
+_TREES_PER_BLOCK = 32
+
+_ONE_CAPTURE_AT_A_TIME = threading.Lock()  # torch allows no more in a process.
+
+
+@cache
+def launcher(rule: str, device: torch.device) -> Launch:
+    if device.type != "cuda":
+        raise ValueError(f'tree_device="cuda" needs a root on a CUDA device, not on {device}')
+    driver = bindings("driver")
+    major, minor = torch.cuda.get_device_capability(device)
+    cubin = cached_cubin(rule, f"sm_{major}{minor}")
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()  # Makes torch's context this thread's current one.
+        module = unwrap(driver.cuModuleLoadData(cubin))
+        functions = {
+            name: unwrap(driver.cuModuleGetFunction(module, name.encode())) for name in KERNELS
+        }
+
+    def launch(kernel: str, num_trees: int, arguments: tuple[bytes, ...]) -> None:
+        pointers = (ctypes.c_char_p * len(arguments))(*arguments)
+        grid = (-(-num_trees // _TREES_PER_BLOCK), 1, 1)
+        block = (_TREES_PER_BLOCK, 1, 1)
+        with torch.cuda.device(device):
+            # Looked up each time, because a capture changes the current stream.
+            stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
+            parameters = ctypes.addressof(pointers)
+            unwrap(
+                driver.cuLaunchKernel(functions[kernel], *grid, *block, 0, stream, parameters, 0)
+            )
+
+    return launch
+
+
+def capture(search: Callable[[], Summary], device: torch.device) -> Callable[[], Summary]:
+    """Records `search`. Every call of the result runs it again, into the same tensors."""
+    graph = torch.cuda.CUDAGraph()
+    torch.clear_autocast_cache()  # The graph must cast the weights itself, to see their updates.
+    try:
+        with (
+            _ONE_CAPTURE_AT_A_TIME,
+            torch.cuda.device(device),
+            # A failed capture does not put the caller's stream back, so this does.
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+        ):
+            result = search()
+    except RuntimeError as error:
+        raise RuntimeError(
+            f"{error}\nThis happened while cuda_graph=True captured the model. It must not read "
+            "values on the host (.item(), .cpu(), an `if` on a tensor) or make shapes that depend "
+            "on them."
+        ) from error
+
+    def replay() -> Summary:
+        with torch.cuda.device(device):
+            graph.replay()
+        return result
+
+    return replay

@@ -1,0 +1,91 @@
+"""Trees on the host for a model on a device. The states stay there, and each model call costs one
+transfer each way."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..core.records import Step
+from ..core.seams import Inputs, Requests
+from ..core.tensors import actions_as_tensor
+
+_STEP_ARRAYS = ("value", "reward", "logits", "legal", "discount", "done", "candidates")
+
+
+class _Staging:
+    """A host buffer for transfers, pinned if they go to or from CUDA."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._pinned = device.type == "cuda"
+        self._buffer = torch.empty(0, dtype=torch.uint8, device="cpu")
+
+    def take(self, size: int) -> torch.Tensor:
+        if size > len(self._buffer):
+            self._buffer = torch.empty(
+                size, dtype=torch.uint8, device="cpu", pin_memory=self._pinned
+            )
+        return self._buffer[:size]
+
+
+def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    flat = tensor.detach().resolve_conj().resolve_neg().reshape(-1)
+    return flat.contiguous().as_strided(flat.shape, (1,)).view(torch.uint8)
+
+
+def _unpack(packed: torch.Tensor, likes: list[torch.Tensor]) -> list[torch.Tensor]:
+    parts = packed.split([like.numel() * like.element_size() for like in likes])
+    return [part.view(like.dtype).view(like.shape) for part, like in zip(parts, likes, strict=True)]
+
+
+class TransferLink:
+    """A `Link`. Tensors travel as one run of bytes, the widest type first to keep all aligned."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._outgoing = _Staging(device)
+        self._incoming = _Staging(device)
+
+    def send(self, requests: Requests) -> Inputs:
+        parent = torch.from_numpy(requests.parent)
+        action = actions_as_tensor(requests.action, requests.actions)
+        if isinstance(action, np.ndarray):
+            return Inputs(self._move([parent], self._to_device)[0], action)
+        return Inputs(*self._move([parent, action], self._to_device))
+
+    def receive(self, step: Step) -> Step:
+        """The host then checks the step, as it does any other."""
+        pair = isinstance(step.proposal, (tuple, list))
+        arrays: list[Any] = [getattr(step, name) for name in _STEP_ARRAYS]
+        arrays += step.proposal if pair and step.proposal else ()
+        places = [
+            place
+            for place, array in enumerate(arrays)
+            if isinstance(array, torch.Tensor) and array.device == self._device and array.numel()
+        ]
+        moved = self._move([arrays[place] for place in places], self._to_host) if places else []
+        for place, tensor in zip(places, moved, strict=True):
+            arrays[place] = tensor
+        fields: dict[str, Any] = dict(zip(_STEP_ARRAYS, arrays, strict=False))
+        if pair:
+            fields["proposal"] = tuple(arrays[len(_STEP_ARRAYS) :])
+        return replace(step, **fields)
+
+    def _move(
+        self, tensors: list[torch.Tensor], transfer: Callable[[list[torch.Tensor]], torch.Tensor]
+    ) -> list[torch.Tensor]:
+        order = sorted(range(len(tensors)), key=lambda index: -tensors[index].element_size())
+        ordered = [tensors[index] for index in order]
+        moved = _unpack(transfer([_as_bytes(tensor) for tensor in ordered]), ordered)
+        return [moved[order.index(index)] for index in range(len(tensors))]
+
+    def _to_device(self, parts: list[torch.Tensor]) -> torch.Tensor:
+        # The last transfer from this buffer is over: `receive` has waited for the device.
+        staged = torch.cat(parts, out=self._outgoing.take(sum(map(len, parts))))
+        return staged.to(self._device, non_blocking=True, copy=True)
+
+    def _to_host(self, parts: list[torch.Tensor]) -> torch.Tensor:
+        packed = torch.cat(parts)
+        return self._incoming.take(len(packed)).copy_(packed)

@@ -1,0 +1,1 @@
+"""Trees in the memory of the host, through the Cython binding."""

@@ -1,0 +1,1 @@
+"""The search itself. Start with loop.py."""

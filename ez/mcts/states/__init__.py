@@ -1,0 +1,1 @@
+"""The states of the model, stored by slot."""

@@ -1,0 +1,1 @@
+"""What a search leaves behind: its result and its trees."""

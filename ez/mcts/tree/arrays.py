@@ -1,0 +1,77 @@
+"""Trees as arrays."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import FLAG, FLOAT, INDEX
+from ..core.plan import AFTERSTATE
+from ..host.forest import HostForest
+from .generic import ArrayType
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class TreeArrays(Generic[ArrayType]):
+    """An entry for each of the N nodes of a batch of trees, row by row, with parents first.
+
+    A root has parent −1, action −1 (or zeros), reward 0, discount 1 and prior 1.
+
+    Attributes:
+        row: [N], the node's root.
+        parent: [N], an index into these arrays.
+        action: [N] or [N, …], the action into the node, as the model got it. Below an afterstate
+            it is the outcome, if outcomes have the actions' shape and dtype.
+        action_index: [N], the column of that action or outcome in the parent.
+        depth: [N], 0 for a root.
+        visits: [N], counting the one that made the node.
+        value: [N], the mean return, for whoever moves at the node.
+        reward: [N], of the edge into the node. Its Q is `reward + discount * value`.
+        discount: [N], 0 where the edge is terminal.
+        prior: [N], of that edge.
+        is_afterstate: bool [N].
+    """
+
+    row: ArrayType
+    parent: ArrayType
+    action: ArrayType
+    action_index: ArrayType
+    depth: ArrayType
+    visits: ArrayType
+    value: ArrayType
+    reward: ArrayType
+    discount: ArrayType
+    prior: ArrayType
+    is_afterstate: ArrayType
+
+
+class Export(NamedTuple):
+    nodes: TreeArrays[np.ndarray]
+    slots: np.ndarray
+    """Of each node's state."""
+
+
+def outcomes_are_like_actions(forest: HostForest) -> bool:
+    actions, outcomes = forest.plan.root_actions, forest.storage.actions[AFTERSTATE]
+    return outcomes is None or (outcomes.shape, outcomes.dtype) == (actions.shape, actions.dtype)
+
+
+def export(forest: HostForest, first_row: int, last_row: int) -> Export:
+    count = forest.storage.count_nodes(first_row, last_row)
+    actions = forest.plan.root_actions
+    nodes = TreeArrays(
+        row=np.empty(count, INDEX),
+        parent=np.empty(count, INDEX),
+        action=np.empty((count, *actions.shape), actions.dtype),
+        action_index=np.empty(count, INDEX),
+        depth=np.empty(count, INDEX),
+        visits=np.empty(count, INDEX),
+        value=np.empty(count, FLOAT),
+        reward=np.empty(count, FLOAT),
+        discount=np.empty(count, FLOAT),
+        prior=np.empty(count, FLOAT),
+        is_afterstate=np.empty(count, FLAG),
+    )
+    slots = np.empty(count, np.intc)
+    forest.storage.export(first_row, last_row, nodes, slots, outcomes_are_like_actions(forest))
+    return Export(nodes, slots)
