@@ -1,0 +1,181 @@
+"""The solver against minimax on tic-tac-toe, and on positions that fool a search without it."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+import torch
+from toy_models import Table, edited, every_search, flat_model, flat_root
+
+import ez
+
+LINES = [(0, 1, 2), (3, 4, 5), (6, 7, 8), (0, 3, 6), (1, 4, 7), (2, 5, 8), (0, 4, 8), (2, 4, 6)]
+
+
+def play(board, cell):
+    """The mover is always 1. Returns the next board, and what the move pays if it ends the game."""
+    placed = (*board[:cell], 1, *board[cell + 1 :])
+    won = any(all(placed[i] == 1 for i in line) for line in LINES)
+    return tuple(-mark for mark in placed), 1 if won else None if 0 in placed else 0
+
+
+@cache
+def minimax(board):
+    """For each free cell, its outcome and the moves to the end with the best play."""
+    moves = {}
+    for cell in (cell for cell in range(9) if board[cell] == 0):
+        following, paid = play(board, cell)
+        if paid is None:
+            outcome, length = max(minimax(following).values(), key=merit)
+            moves[cell] = -outcome, length + 1
+        else:
+            moves[cell] = paid, 1
+    return moves
+
+
+def merit(move):
+    outcome, length = move
+    return outcome, -outcome * length
+
+
+@cache
+def tic_tac_toe():
+    """Every position that is not over, as a table whose values and priors are noise."""
+    boards, edges = [(0,) * 9], []
+    index = {boards[0]: 0}
+    for board in boards:
+        for cell in range(9):
+            following, paid = play(board, cell) if board[cell] == 0 else (board, 0)
+            if paid is None and following not in index:
+                index[following] = len(boards)
+                boards.append(following)
+            edges.append((index.get(following, 0), paid or 0, paid is not None))
+    following, reward, done = torch.tensor(edges).view(-1, 9, 3).unbind(2)
+    noise = Table.random(states=len(boards), actions=9, spread=1)
+    legal = torch.tensor(boards) == 0
+    value = noise.value.tanh() * 0.99
+    return boards, Table(following, reward.float(), value, noise.logits, None, done == 1, legal)
+
+
+@every_search
+@pytest.mark.parametrize("budget", [12, 120])
+def test_no_proof_is_wrong_in_any_position(make, budget):
+    boards, table = tic_tac_toe()
+    assert len(boards) == 4520
+    search = make(num_simulations=budget, discount=-1, solver=True)
+    result = search(table, table.root(len(boards)), seed=0)
+    claims = 0
+    found = (x.tolist() for x in (result.action, result.value, result.q_values, result.policy))
+    for board, action, value, q_values, policy in zip(boards, *found, strict=True):
+        truth = minimax(board)
+        wins = [cell for cell in truth if q_values[cell] == 1]
+        losses = [cell for cell in truth if q_values[cell] == -1]
+        assert all(truth[cell][0] == q_values[cell] for cell in wins + losses)
+        assert abs(sum(policy) - 1) < 1e-5
+        if wins:
+            assert action in wins and value == 1 and sum(policy[cell] for cell in wins) > 0.999
+            assert truth[action][1] == 1 or all(truth[cell][1] > 1 for cell in wins)
+        elif len(losses) < len(truth):
+            assert action not in losses and not any(policy[cell] for cell in losses)
+        claims += len(wins + losses)
+    assert claims > 2000
+
+
+@every_search
+def test_the_solver_plays_the_last_moves_better(make):
+    boards, table = tic_tac_toe()
+    rows = [row for row, board in enumerate(boards) if board.count(0) <= 4]
+
+    def mistakes(solver):
+        search = make(num_simulations=200, discount=-1, solver=solver)
+        actions = search(table, table.root(torch.tensor(rows)), explore=False).action.tolist()
+        truths = [minimax(boards[row]) for row in rows]
+        return sum(
+            merit(truth[action]) < max(map(merit, truth.values()))
+            for truth, action in zip(truths, actions, strict=True)
+        )
+
+    assert mistakes(solver=True) < mistakes(solver=False)
+
+
+def scripted(edges, value=0.0, logits=None):
+    """Two players. `edges[state]` lists for each action the next state, or a float payment."""
+    following = torch.tensor([[0 if isinstance(to, float) else to for to in row] for row in edges])
+    reward = torch.tensor([[to if isinstance(to, float) else 0.0 for to in row] for row in edges])
+    done = torch.tensor([[isinstance(to, float) for to in row] for row in edges])
+    values = torch.as_tensor(value).expand(len(edges))
+    logits = torch.zeros(reward.shape) if logits is None else torch.tensor(logits).expand_as(reward)
+    return Table(following, reward, values, logits, done=done)
+
+
+@every_search
+def test_an_unlikely_win_is_played_over_moves_that_look_almost_as_good(make):
+    edges = [[1.0, 1, 1, 1], [2] * 4, [1] * 4]
+    table = scripted(edges, [0.99, -0.99, 0.99], torch.tensor([4, 32, 32, 32]).log().tolist())
+    search = make(num_simulations=200, discount=-1, solver=True)
+    result = search(table, table.root(torch.zeros(50, dtype=torch.int64)), seed=0)
+    assert (result.action == 0).all() and (result.policy[:, 0] == 1).all()
+
+
+@pytest.mark.parametrize("variant", ["mctx", "efficientzero", "alphazero"])
+def test_a_win_that_new_noise_uncovers_beats_a_kept_trees_visits(variant):
+    table = scripted([[1, 1.0], [1, 1]], logits=[0.0, -30.0])
+    search = ez.PUCTSearch(num_simulations=580, discount=-1, variant=variant, solver=True)
+    first = search(table, table.root(1), explore=False, keep_tree=True)
+    assert first.visits.tolist() == [[580, 0]]
+    again = search(table, table.root(1), noise=[[0.0, 1.0]], tree=first.tree, num_simulations=20)
+    assert again.action == 1 and again.value == 1
+
+
+@every_search
+def test_the_shortest_win_and_the_longest_loss_are_played(make):
+    search = make(num_simulations=300, discount=-1, solver=True)
+    wins = scripted([[1, 1.0], [2, 2], [1.0, 1.0]], logits=[1.0, 0.0])
+    result = search(wins, wins.root(1), noise=[[1.0, 1.0]], keep_tree=True)
+    assert result.action == 1 and result.tree.principal_variation() == [1]
+    losses = scripted([[3, 1], [2, 2], [3, 3], [1.0, 1.0]], logits=[1.0, 0.0])
+    result = search(losses, losses.root(1), explore=False, keep_tree=True)
+    assert result.action == 1 and result.value == -1
+    assert len(result.tree.principal_variation()) == 4
+
+
+@every_search
+def test_a_proven_loss_gets_no_more_visits_and_gives_up_its_place(make):
+    table = scripted([[-1.0, -1.0, 1], [1, 1, 1]], logits=[2.0, 1.0, -1.0])
+    search = make(num_simulations=20, discount=-1, solver=True)
+    if isinstance(search, ez.GumbelSearch):
+        search = replace(search, num_top_actions=2)
+    result = search(table, table.root(1), explore=False)
+    assert result.visits.tolist() == [[1, 1, 18]] and result.policy.tolist() == [[0, 0, 1]]
+
+
+@every_search
+def test_proofs_survive_advance(make):
+    table = scripted([[1, 1], [2, 2], [0.0, 1.0]])
+    search = make(num_simulations=200, discount=-1, solver=True)
+    first = search(table, table.root(1), explore=False, keep_tree=True)
+    tree = first.tree.advance(first.action)
+    reply = search(table, table.root(torch.tensor([1])), tree=tree, num_simulations=0)
+    assert first.value == 1 and reply.value == -1
+
+
+@every_search
+def test_an_afterstate_is_proven_with_the_mean_of_its_outcomes(make):
+    toss = flat_model(logits=torch.tensor([3.0, 1.0]).log(), done=True)
+    model = ez.Stochastic(
+        decision=flat_model(logits=torch.tensor([3.0, 1.0]).log(), value=-0.9),
+        chance=lambda state, side: replace(
+            toss(state, side), reward=1.0 - 2 * side, logits=torch.zeros(len(side), 1)
+        ),
+    )
+    result = make(solver=True)(model, flat_root(actions=1), seed=0)
+    assert float(result.value) == pytest.approx(0.5) == float(result.q_values)
+
+
+@pytest.mark.parametrize(
+    ("done", "reward", "message"), [(False, 0.5, "0 until the game ends"), (True, 2.0, "between")]
+)
+def test_other_rewards_are_refused_by_name(done, reward, message):
+    model = edited(flat_model(done=done), reward=lambda zeros: zeros + reward)
+    with pytest.raises(ValueError, match=f"Step.reward must be {message}.*solver=True.* root 0"):
+        ez.PUCTSearch(num_simulations=4, discount=-1, solver=True)(model, flat_root())
