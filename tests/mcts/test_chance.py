@@ -159,3 +159,42 @@ def test_misuse_is_explained():
         )
     with pytest.raises(TypeError, match="chance must be callable"):
         ez.Stochastic(decision=print, chance=None)
+
+
+@every_search
+@pytest.mark.parametrize("order", [1, -1], ids=["rising", "falling"])
+@pytest.mark.parametrize("budget", [4, 16])
+def test_a_short_search_is_unbiased_however_the_outcomes_are_numbered(make, order, budget):
+    """13 equal outcomes pay −5 to 7. The afterstate's own value is their mean, 1."""
+    payments = torch.arange(-5.0, 8) if order == 1 else torch.arange(7.0, -6, -1)
+    end = flat_model(1, done=True)
+    model = ez.Stochastic(
+        decision=flat_model(13, value=1.0),
+        chance=lambda state, outcome: replace(end(state, 0 * outcome), reward=payments[outcome]),
+    )
+    result = make(num_simulations=budget)(model, flat_root(2000, actions=1), seed=0)
+    assert result.q_values.mean() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("leaves", [1, 8])
+def test_many_visits_give_each_outcome_its_share(leaves):
+    odds = torch.tensor([0.5, 0.3, 0.15, 0.05, 0.0])
+    model = ez.Stochastic(
+        decision=flat_model(logits=odds.log()),
+        chance=lambda state, outcome: flat_model(1, done=True)(state, 0 * outcome),
+    )
+    search = ez.PUCTSearch(num_simulations=1001, discount=1, leaves_per_call=leaves)
+    nodes = search(model, flat_root(20, actions=1), seed=0, keep_tree=True).tree.arrays()
+    drawn = nodes.depth == 2
+    assert drawn.sum() == 20 * 4
+    assert (nodes.visits[drawn] - 1000 * odds[nodes.action[drawn]]).abs().max() < 5
+
+
+def test_afterstates_count_in_the_memory_check():
+    def decision(state, action):
+        huge = torch.zeros(()).expand(len(state), 2**36)
+        return replace(flat_model()(state, action), state=huge)
+
+    model = ez.Stochastic(decision=decision, chance=flat_model())
+    with pytest.raises(ValueError, match=r"needs 4,352\.0 GiB of memory"):
+        ez.PUCTSearch(num_simulations=16, discount=1)(model, flat_root())

@@ -1,5 +1,7 @@
 """`ez.Trees`, for callers who own the loop."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -84,3 +86,23 @@ def test_a_leafs_memory_does_not_grow_with_the_roots_candidates():
         return (large - small) / 64
 
     assert per_node(0) == per_node(500) < 16 * 6 * 4
+
+
+def test_a_second_thread_is_refused_while_one_is_inside():
+    table = Table.random(ends=True)
+    search = ez.GumbelSearch(num_simulations=4, discount=1)
+    trees, pool = start(search, table)
+    good = answer(table, pool, trees.traverse())
+
+    class Interrupting:
+        """Another thread calls while this array is being read."""
+
+        def __array__(self, dtype=None, copy=None):
+            with ThreadPoolExecutor(1) as other:
+                refusals.append(other.submit(trees.backup, **good).exception())
+            return good["reward"]
+
+    refusals = []
+    trees.backup(**good | {"reward": Interrupting()})
+    assert refusals and all("in use by another thread" in str(error) for error in refusals)
+    assert_same_bits(trees.result(), search(table, table.root(), seed=4))
