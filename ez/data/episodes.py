@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from .columns import column_values, frame_column, is_number, is_packed, nested_column
 from .files import check_version, one_line
 from .memory import NoRoomError, memory_left, require_memory
-from .parquet import decoded_row_bytes, open_parquet, require_same_names, rows_at_once
+from .parquet import decoded_row_bytes, open_parquet, rows_at_once, write_parquet
 from .steps import MASK_KEY
 from .values import as_exactly, as_float32
 
@@ -68,14 +68,13 @@ def write_episodes(destination: Any, episodes: Sequence[Episode]) -> None:
     packed = [field.name for field in table.schema if is_packed(field)]
     # Without images the file is one of version 1, which earlier releases can still read.
     table = table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION if packed else 1)})
-    pq.write_table(
-        table,
+    write_parquet(
         destination,
+        table,
         compression="zstd",
         row_group_size=rows_at_once(table.nbytes / len(table)),
         use_dictionary=not packed,  # It would hash every frame, and hardly find one twice.
         write_statistics=["episode", "step", "reward"],
-        write_page_checksum=True,
     )
 
 
@@ -83,8 +82,6 @@ def read_episodes(source: Any, name: str | None = None) -> Iterator[Episode]:
     """Streams the episodes of a path or an open binary file, which errors call `name`."""
     try:
         with open_parquet(source) as file:
-            if _VERSION_KEY in (file.metadata.metadata or {}):
-                require_same_names(file)
             columns = _columns_to_read(file.schema_arrow)
             row_bytes = decoded_row_bytes(file, columns)
             _require_room(file, _COPIES_WHILE_READING * row_bytes + _INDEX_BYTES_PER_ROW)

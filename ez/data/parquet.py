@@ -1,9 +1,19 @@
-"""Reading a Parquet file piece by piece, in bounded memory whatever its rows hold."""
+"""Parquet files with a checksum of every byte, read in bounded memory whatever they hold."""
 
-from collections.abc import Collection
+import os
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
+
+# Parquet's own checksums leave out the footer and the pages' headers. Ours lies just before the
+# footer, where other readers never look. As metadata, it would be copied into an edited table.
+_SEAL_MARK = b"ez.crc32"
+_SEAL_BYTES = len(_SEAL_MARK) + 4
+_TAIL_BYTES = 8  # The footer's length, and "PAR1".
 
 _MOST_ROWS = 1024
 _MOST_BYTES = 2**23
@@ -14,11 +24,53 @@ _BYTES_BY_TYPE = {
 }
 
 
-def open_parquet(source: Any) -> pq.ParquetFile:
-    # By default pyarrow holds a whole row group, or all of them, in memory.
-    return pq.ParquetFile(
-        source, page_checksum_verification=True, pre_buffer=False, buffer_size=2**20
-    )
+def write_parquet(destination: Any, table: pa.Table, **options: Any) -> None:
+    """To a path or an open binary file."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, write_page_checksum=True, **options)
+    data = memoryview(sink.getvalue())
+    footer = _footer_start(len(data), bytes(data[-_TAIL_BYTES:]))
+    with _opened(destination, "wb") as file:
+        file.write(data[:footer])
+        file.write(_SEAL_MARK + zlib.crc32(data).to_bytes(4, "little"))
+        file.write(data[footer:])
+
+
+@contextmanager
+def open_parquet(source: Any) -> Iterator[pq.ParquetFile]:
+    with _opened(source, "rb") as file:
+        _verify_seal(file)
+        # By default pyarrow holds a whole row group, or all of them, in memory.
+        yield pq.ParquetFile(
+            file, page_checksum_verification=True, pre_buffer=False, buffer_size=2**20
+        )
+
+
+def _opened(file: Any, mode: str) -> AbstractContextManager[Any]:
+    is_path = isinstance(file, str | os.PathLike)
+    return pa.OSFile(os.fspath(file), mode) if is_path else nullcontext(file)
+
+
+def _footer_start(size: int, tail: bytes) -> int:
+    return size - _TAIL_BYTES - int.from_bytes(tail[:4], "little")
+
+
+def _verify_seal(file: Any) -> None:
+    """A file from another writer has none."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - _TAIL_BYTES))
+    start = _footer_start(size, file.read(_TAIL_BYTES)) - _SEAL_BYTES
+    file.seek(max(0, start))
+    seal = file.read(_SEAL_BYTES)
+    if not seal.startswith(_SEAL_MARK):
+        return
+    checksum = 0
+    for first, stop in ((0, start), (start + _SEAL_BYTES, size)):
+        file.seek(first)
+        for place in range(first, stop, _MOST_BYTES):
+            checksum = zlib.crc32(file.read(min(_MOST_BYTES, stop - place)), checksum)
+    if seal != _SEAL_MARK + checksum.to_bytes(4, "little"):
+        raise ValueError("it is damaged, as its contents do not match its checksum")
 
 
 def rows_at_once(bytes_per_row: float) -> int:
@@ -39,7 +91,9 @@ def decoded_row_bytes(file: pq.ParquetFile, columns: Collection[str]) -> float:
     }
     widest = 0.0
     for number in range(file.num_row_groups):
-        group = _row_group(file, number, list(widths))
+        # Reads no row, but raises for a damaged entry of the footer, where `column` would abort.
+        next(file.reader.iter_batches(0, [number], list(widths), use_threads=False), None)
+        group = file.metadata.row_group(number)
         chunks = [(group.column(index), width) for index, width in widths.items()]
         size = sum(
             chunk.num_values * width if width else chunk.total_uncompressed_size
@@ -47,22 +101,6 @@ def decoded_row_bytes(file: pq.ParquetFile, columns: Collection[str]) -> float:
         )
         widest = max(widest, size / max(group.num_rows, 1))
     return widest
-
-
-def require_same_names(file: pq.ParquetFile) -> None:
-    """No checksum covers the footer, and a column whose name is damaged would just go unread.
-    But each name stands there twice, and pyarrow spells both alike."""
-    if file.num_row_groups:
-        leaves = range(len(file.schema))
-        group = _row_group(file, 0, list(leaves))
-        if any(group.column(leaf).path_in_schema != file.schema[leaf].path for leaf in leaves):
-            raise ValueError("the names of its columns are damaged")
-
-
-def _row_group(file: pq.ParquetFile, number: int, leaves: list[int]) -> pq.RowGroupMetaData:
-    # Reads no row, but raises for a damaged entry of the footer. `column` would abort the process.
-    next(file.reader.iter_batches(0, [number], leaves, use_threads=False), None)
-    return file.metadata.row_group(number)
 
 
 def _value_bytes(leaf: pq.ColumnSchema) -> int | None:

@@ -27,7 +27,7 @@ NAMES += ["action", "reward", "truncated", "terminated", "step", "episode", "act
 
 def make_case(rng: Random, folder: Path) -> Case:
     path = folder / "episodes.parquet"
-    if rng.random() < 0.1:
+    if is_released := rng.random() < 0.2:
         sound = rng.choice(sorted(RELEASED.glob("**/episodes/*.parquet"))).read_bytes()
     else:
         write_episodes(stream := io.BytesIO(), random_episodes(rng))
@@ -36,7 +36,9 @@ def make_case(rng: Random, folder: Path) -> Case:
     if rng.random() < 0.5:
         footer = int.from_bytes(sound[-8:-4], "little") + 8
         path.write_bytes(damaged(rng, sound, range(len(sound) - footer, len(sound))))
-        expected = io.BytesIO(sound)  # Damage must be noticed, or change nothing.
+        # Damage must be noticed, or change nothing. But version 0.1 left some bytes without a
+        # checksum, so that its files can turn into other sound ones.
+        expected = io.BytesIO(path.read_bytes() if is_released else sound)
     else:
         path.write_bytes(odd_file(rng, pq.ParquetFile(io.BytesIO(sound)).read(use_threads=False)))
         expected = io.BytesIO(path.read_bytes())
