@@ -48,17 +48,12 @@ class RunFolder:
         self.checkpoint = path / FILE_NAME
         self._metrics = path / "metrics.jsonl"
         self._tensorboard: Any = None
-        self._is_locked = False
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other processes out. It comes before any reading, or what was read may be old."""
-        if self._is_locked:
-            yield
-            return
         if self.path.is_file():
             raise FileExistsError(f"{self.path} is a file, where a run needs a folder")
-        self._is_locked = True
         try:
             with locked_folder(self.path):
                 yield
@@ -67,12 +62,8 @@ class RunFolder:
             if self.checkpoint.exists():
                 command = f"go on with: ez train --resume {self.path}"
             raise WriteError(f"{error}. Once that is mended, {command}") from error
-        finally:
-            self._is_locked = False
 
     def require_unused(self) -> None:
-        if self.path.is_file():
-            raise FileExistsError(f"{self.path} is a file; --out takes a new or empty folder")
         if self._entries() and not self._never_started():
             hint = f", or go on with --resume {self.path}" if self.checkpoint.exists() else ""
             raise FileExistsError(f"{self.path} is not empty; choose another --out{hint}")
@@ -88,28 +79,27 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, config: RunConfig, env_steps: int, episode_files: int) -> Iterator[None]:
-        """Readies the folder for a run, and drops what a killed one wrote after its checkpoint."""
+        """Readies the locked folder for a run, and drops what a killed one wrote after its checkpoint."""
         writer = _tensorboard_writer() if config.tensorboard else None
-        with self.locked():
-            if self._episode_file(episode_files + 1).exists():  # A kill leaves one at most.
-                raise ValueError(f"{self.checkpoint} is older than the episodes beside it")
-            logged = read_metrics(self.path) if self._metrics.exists() else []
-            with writing(self.path):
-                (self.path / "episodes").mkdir(exist_ok=True)
-                self._write(self.config, config_text(config))
-                kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
-                self._write(self._metrics, "".join(kept))
-                if (uncommitted := self._episode_file(episode_files)).exists():
-                    uncommitted.replace(uncommitted.with_suffix(".uncommitted"))
-                for path in [self.path / "summary.json", *self.path.rglob(".*.partial")]:
-                    path.unlink(missing_ok=True)
-            if writer:
-                self._tensorboard = writer(self.path / "tensorboard", purge_step=env_steps + 1)
-            try:
-                yield
-            finally:
-                if self._tensorboard:
-                    self._tensorboard.close()
+        if self._episode_file(episode_files + 1).exists():  # A kill leaves one at most.
+            raise ValueError(f"{self.checkpoint} is older than the episodes beside it")
+        logged = read_metrics(self.path) if self._metrics.exists() else []
+        with writing(self.path):
+            (self.path / "episodes").mkdir(exist_ok=True)
+            self._write(self.config, config_text(config))
+            kept = (json.dumps(row) + "\n" for row in logged if row["env_steps"] <= env_steps)
+            self._write(self._metrics, "".join(kept))
+            if (uncommitted := self._episode_file(episode_files)).exists():
+                uncommitted.replace(uncommitted.with_suffix(".uncommitted"))
+            for path in [self.path / "summary.json", *self.path.rglob(".*.partial")]:
+                path.unlink(missing_ok=True)
+        if writer:
+            self._tensorboard = writer(self.path / "tensorboard", purge_step=env_steps + 1)
+        try:
+            yield
+        finally:
+            if self._tensorboard:
+                self._tensorboard.close()
 
     def log(self, row: Mapping[str, float]) -> None:
         with writing(self._metrics), self._metrics.open("a", encoding="utf-8") as file:
