@@ -235,19 +235,30 @@ def boxes(draw, shapes=SHAPES):
     dtype, shape = draw(DTYPES), draw(shapes)
     bounds = [(0, 1), (1, 1)]
     if dtype.kind == "f":
-        bounds += [(-np.inf, np.inf), (-np.inf, -5), (-6e4, 6e4), (0, min(LARGEST, np.finfo(dtype).max))]
+        bounds += [
+            (-np.inf, np.inf),
+            (-np.inf, -5),
+            (-6e4, 6e4),
+            (0, min(LARGEST, np.finfo(dtype).max)),
+        ]
     elif dtype.kind != "b":
         bounds += [(np.iinfo(dtype).min, np.iinfo(dtype).max // 2), (3, 100)]
     return Box(*draw(st.sampled_from(bounds)), shape, dtype)
 
 
-DISCRETE = st.builds(lambda n, start: Discrete(n, start=start), st.integers(1, 4), st.integers(-2, 2))
-LEAVES = boxes() | DISCRETE | st.sampled_from([MultiBinary((2, 2)), MultiDiscrete([[2], [3]]), Text(3)])
+DISCRETE = st.builds(
+    lambda n, start: Discrete(n, start=start), st.integers(1, 4), st.integers(-2, 2)
+)
+LEAVES = (
+    boxes() | DISCRETE | st.sampled_from([MultiBinary((2, 2)), MultiDiscrete([[2], [3]]), Text(3)])
+)
 KEYS = st.sampled_from(["a", "b", "a.b", "", "legal", "é x", "list", "training", "0"])
 OBSERVATIONS = st.recursive(
     LEAVES,
-    lambda parts: st.dictionaries(KEYS, parts, max_size=3).map(Dict)
-    | st.lists(parts, min_size=1, max_size=2).map(Tuple),
+    lambda parts: (
+        st.dictionaries(KEYS, parts, max_size=3).map(Dict)
+        | st.lists(parts, min_size=1, max_size=2).map(Tuple)
+    ),
     max_leaves=4,
 )
 REWARDS = [0, True, -1e-45, 1e30, -LARGEST, np.float16(3), np.uint8(200), np.ones(1), 2**70]
