@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from .columns import column_values, frame_column, is_number, is_packed, nested_column
 from .files import check_version, one_line
 from .memory import NoRoomError, memory_left, require_memory
-from .parquet import decoded_row_bytes, open_parquet, rows_at_once, write_parquet
+from .parquet import decoded_row_bytes, open_parquet, parquet_writer, rows_at_once
 from .steps import MASK_KEY
 from .values import as_exactly, as_float32
 
@@ -68,14 +68,14 @@ def write_episodes(destination: Any, episodes: Sequence[Episode]) -> None:
     packed = [field.name for field in table.schema if is_packed(field)]
     # Without images the file is one of version 1, which earlier releases can still read.
     table = table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION if packed else 1)})
-    write_parquet(
+    with parquet_writer(
         destination,
-        table,
+        table.schema,
         compression="zstd",
-        row_group_size=rows_at_once(table.nbytes / len(table)),
         use_dictionary=not packed,  # It would hash every frame, and hardly find one twice.
         write_statistics=["episode", "step", "reward"],
-    )
+    ) as writer:
+        writer.write_table(table, row_group_size=rows_at_once(table.nbytes / len(table)))
 
 
 def read_episodes(source: Any, name: str | None = None) -> Iterator[Episode]:

@@ -1,5 +1,6 @@
 """Parquet files with a checksum of every byte, read in bounded memory whatever they hold."""
 
+import io
 import os
 import zlib
 from collections.abc import Collection, Iterator
@@ -24,16 +25,34 @@ _BYTES_BY_TYPE = {
 }
 
 
-def write_parquet(destination: Any, table: pa.Table, **options: Any) -> None:
+class _Summing:
+    """A stream that takes the checksum of what it passes on."""
+
+    closed = False
+
+    def __init__(self, file: Any) -> None:
+        self.file, self.checksum = file, 0
+
+    def write(self, data: bytes) -> None:
+        self.checksum = zlib.crc32(data, self.checksum)
+        self.file.write(data)
+
+
+@contextmanager
+def parquet_writer(
+    destination: Any, schema: pa.Schema, **options: Any
+) -> Iterator[pq.ParquetWriter]:
     """To a path or an open binary file."""
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, write_page_checksum=True, **options)
-    data = memoryview(sink.getvalue())
-    footer = _footer_start(len(data), bytes(data[-_TAIL_BYTES:]))
     with _opened(destination, "wb") as file:
-        file.write(data[:footer])
-        file.write(_SEAL_MARK + zlib.crc32(data).to_bytes(4, "little"))
-        file.write(data[footer:])
+        stream, ending = _Summing(file), io.BytesIO()
+        with pq.ParquetWriter(stream, schema, write_page_checksum=True, **options) as writer:
+            try:
+                yield writer
+            finally:
+                stream.file = ending  # Closing writes the footer, which must wait for the seal.
+        data = ending.getvalue()
+        footer = _footer_start(len(data), data[-_TAIL_BYTES:])
+        file.write(data[:footer] + _seal(stream.checksum) + data[footer:])
 
 
 @contextmanager
@@ -55,6 +74,10 @@ def _footer_start(size: int, tail: bytes) -> int:
     return size - _TAIL_BYTES - int.from_bytes(tail[:4], "little")
 
 
+def _seal(checksum: int) -> bytes:
+    return _SEAL_MARK + checksum.to_bytes(4, "little")
+
+
 def _verify_seal(file: Any) -> None:
     """A file from another writer has none."""
     size = file.seek(0, os.SEEK_END)
@@ -69,7 +92,7 @@ def _verify_seal(file: Any) -> None:
         file.seek(first)
         for place in range(first, stop, _MOST_BYTES):
             checksum = zlib.crc32(file.read(min(_MOST_BYTES, stop - place)), checksum)
-    if seal != _SEAL_MARK + checksum.to_bytes(4, "little"):
+    if seal != _seal(checksum):
         raise ValueError("it is damaged, as its contents do not match its checksum")
 
 

@@ -85,7 +85,8 @@ def run(
         workers: Ray actors. The default is as many as the cluster holds.
         progress: Shows a bar on stderr.
         precision: "bfloat16" or "float16" runs the model under autocast.
-        tree_device, cuda_graph: In place of the search's own.
+        tree_device: "auto", "cpu" or "cuda", in place of the search's own.
+        cuda_graph: In place of the search's own.
 
     Raises:
         IncompleteError: At the end, if some files could not be done.

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from itertools import chain, islice
 from typing import Any
@@ -11,7 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ..data.columns import column_values
 from ..data.files import check_version, one_line
+from ..data.memory import require_memory
+from ..data.parquet import decoded_row_bytes, open_parquet, parquet_writer
+from ..data.values import as_float32
 from ..mcts.samplers import GaussianSampler
 from ..mcts.searches import Search
 from .batches import Batch
@@ -19,6 +24,16 @@ from .locations import Location
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"ez.targets"
+_FLOATS = pa.list_(pa.float32())
+_COLUMNS = {
+    "episode": pa.int64(),
+    "step": pa.int32(),
+    "policy": _FLOATS,
+    "value": pa.float32(),
+    "q_values": _FLOATS,
+    "network_value": pa.float32(),
+}
+_COPIES_WHILE_READING = 3  # As decoded, joined, and cast.
 _FINGERPRINT_BYTES = 2**16
 _SETTINGS_OF_SPEED_ONLY = ("threads", "cuda_graph", "speculate", "batch_sizes")
 # Recorded only where they differ from this, which is how version 0.1 made its folders.
@@ -53,17 +68,46 @@ def describe_search(search: Any) -> dict[str, Any]:
 
 
 def read_origin(location: Location) -> Origin:
+    """From the footer alone."""
+    with _reading(location) as file:
+        return _origin(pq.read_schema(file))
+
+
+def read_targets(location: Location) -> tuple[Origin, dict[str, np.ndarray]]:
+    """Arrays [rows, ...] by column name, with the file's checksum verified."""
+    with _reading(location) as stream, open_parquet(stream) as file:
+        origin, names = _origin(file.schema_arrow), file.schema_arrow.names
+        if missing := [name for name in _COLUMNS if names.count(name) != 1]:
+            raise ValueError(f"it must have one column named {missing[0]}")
+        names = [name for name in (*_COLUMNS, "candidates") if name in names]
+        size = file.metadata.num_rows * decoded_row_bytes(file, names)
+        require_memory("it", _COPIES_WHILE_READING * size)
+        table = file.read(names, use_threads=False)
+        table.validate(full=True)
+        columns = {name: column_values(table, name) for name in names}
+        return origin, {
+            name: as_float32(f"column '{name}'", values) if values.dtype.kind == "f" else values
+            for name, values in columns.items()
+        }
+
+
+@contextmanager
+def _reading(location: Location) -> Iterator[pa.NativeFile]:
     try:
         with location.open() as file:
-            metadata = pq.read_schema(file).metadata or {}
-        if not {_VERSION_KEY, b"settings", b"source"} <= metadata.keys():
-            raise ValueError("ez reanalyze did not write it")
-        check_version(metadata[_VERSION_KEY].decode(), FORMAT_VERSION)
-        if not isinstance(settings := json.loads(metadata[b"settings"]), dict):
-            raise ValueError("its settings are damaged")
-        return Origin(settings=_LATER_SETTINGS | settings, source=metadata[b"source"].decode())
+            yield file
     except (ValueError, OSError, pa.ArrowException) as error:
         raise ValueError(f"cannot read targets from {location}: {one_line(error)}") from error
+
+
+def _origin(schema: pa.Schema) -> Origin:
+    metadata = schema.metadata or {}
+    if not {_VERSION_KEY, b"settings", b"source"} <= metadata.keys():
+        raise ValueError("ez reanalyze did not write it")
+    check_version(metadata[_VERSION_KEY].decode(), FORMAT_VERSION)
+    if not isinstance(settings := json.loads(metadata[b"settings"]), dict):
+        raise ValueError("its settings are damaged")
+    return Origin(settings=_LATER_SETTINGS | settings, source=metadata[b"source"].decode())
 
 
 def source_of(targets: Location, settings: Mapping[str, Any]) -> str:
@@ -98,13 +142,12 @@ def write_targets(
     schema = first[0].schema if first else target_schema(search)
     with location.create_atomically() as stream:
         # A dictionary or statistics of floats would cost time and gain nothing.
-        with pq.ParquetWriter(
+        with parquet_writer(
             stream,
             schema.with_metadata(metadata),
             compression="zstd",
             use_dictionary=False,
             write_statistics=["episode"],
-            write_page_checksum=True,
         ) as writer:
             for batch in chain(first, rows):
                 writer.write_batch(batch)
@@ -123,22 +166,14 @@ def target_rows(batch: Batch, targets: Mapping[str, np.ndarray], search: Search)
 
 
 def target_schema(search: Search, candidates: np.ndarray | None = None) -> pa.Schema:
-    floats = pa.list_(pa.float32())
-    columns = {
-        "episode": pa.int64(),
-        "step": pa.int32(),
-        "policy": floats,
-        "value": pa.float32(),
-        "q_values": floats,
-        "network_value": pa.float32(),
-    }
+    columns = dict(_COLUMNS)
     if candidates is not None:
         columns["candidates"] = pa.from_numpy_dtype(candidates.dtype)
         for _ in candidates.shape[1:]:
             columns["candidates"] = pa.list_(columns["candidates"])
     elif search.sampler is not None:
         is_continuous = isinstance(search.sampler, GaussianSampler)
-        columns["candidates"] = pa.list_(floats if is_continuous else pa.int64())
+        columns["candidates"] = pa.list_(_FLOATS if is_continuous else pa.int64())
     return pa.schema(columns)
 
 

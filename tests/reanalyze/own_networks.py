@@ -54,7 +54,7 @@ def perilous(checkpoint, device):
 
     The mark `ACT-N` applies to a batch with N in an observation. `die` kills the process once,
     `doom` every time, and `hang` leaves `hanging` behind and waits. With the mark `meet`, no
-    batch is searched until two nodes have one.
+    batch is searched until two nodes have one. With `NODE.broken`, every batch fails there.
     """
     folder = Path(json.loads(checkpoint.read_text())["marks"])
     node = os.environ.get("NODE_NAME", "driver")
@@ -63,6 +63,11 @@ def perilous(checkpoint, device):
     planner = touchy(checkpoint, device)
 
     def root(observation):
+        if (folder / f"{node}.broken").exists():
+            (folder / "broke").touch()
+            raise getattr(torch, "AcceleratorError", RuntimeError)("CUDA error: launch failure")
+        while [*folder.glob("*.broken")] and node != "driver" and not (folder / "broke").exists():
+            time.sleep(0.05)  # Or a quick node could finish before the broken one has a file.
         if (folder / "meet").exists():
             (folder / f"{node}.working").touch()
             deadline = time.monotonic() + 120

@@ -89,9 +89,9 @@ def arguments(job):
     return ["reanalyze", *(f"--{key.replace('_', '-')}={value}" for key, value in job.items())]
 
 
-def kill_midway(job, file_number):
+def kill_midway(job, file_number, marks=None):
     """Starts the command, and kills it once it has written part of that file."""
-    marks = job["episodes"].with_name("marks")
+    marks = marks or job["episodes"].with_name("marks")
     (marks / f"hang-{100 + file_number}").touch()
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [HERE, HERE.parents[1]]))}
     command = [sys.executable, "-m", "ez", *arguments(job)]

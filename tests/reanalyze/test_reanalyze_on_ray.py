@@ -106,6 +106,12 @@ class TestTwoNodes:
         }
         assert sorted(path.name for path in job["out"].glob("*.parquet")) == NAMES[1:3]
 
+    def test_a_node_that_fails_on_every_file_costs_none(self, address, job, expected, tmp_path):
+        (tmp_path / "marks" / "first.broken").touch()
+        assert run(**job, ray=address).written == 4
+        assert (tmp_path / "marks" / "broke").exists()
+        assert contents(job["out"]) == expected
+
     def test_a_callers_connection_is_used_and_left_open(self, ray, address, job):
         ray.init(address)
         try:

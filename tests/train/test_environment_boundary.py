@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, Phase, example, given, settings
 from hypothesis import strategies as st
 from toy_tasks import QUICK
 
@@ -239,7 +239,7 @@ def boxes(draw, shapes=SHAPES):
             (-np.inf, np.inf),
             (-np.inf, -5),
             (-6e4, 6e4),
-            (0, min(LARGEST, np.finfo(dtype).max)),
+            (0, min(LARGEST, float(np.finfo(dtype).max))),
         ]
     elif dtype.kind != "b":
         bounds += [(np.iinfo(dtype).min, np.iinfo(dtype).max // 2), (3, 100)]
@@ -280,6 +280,7 @@ def flat(space, value):
     database=None,
     deadline=None,
     suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],  # Each try of the shrinker would be a whole run.
 )
 @given(
     observations=OBSERVATIONS,

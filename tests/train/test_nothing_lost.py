@@ -84,16 +84,18 @@ def test_after_any_failed_write_the_advised_command_finishes_the_run(tmp_path, c
             exit_code = main(command)
         if not disk.failed:
             break
-        failures.add(disk.failed)
-        line = last_error(capsys)
-        assert exit_code == 2 and f"cannot write {folder}" in line and "No space left" in line
-        if "run the same command again" not in line:
-            command = line.partition("go on with: ez ")[2].split()
-        assert main(command) == 0, line
+        if exit_code:  # The lock's library gets by without a file that it makes as a probe.
+            failures.add(disk.failed)
+            line = last_error(capsys)
+            assert exit_code == 2 and f"cannot write {folder}" in line and "No space left" in line
+            if "run the same command again" not in line:
+                command = line.partition("go on with: ez ")[2].split()
+            assert main(command) == 0, line
 
         episodes = list(read_folder(folder / "episodes"))
         assert sum(map(len, episodes)) == load_checkpoint(folder).progress["env_steps"] == 6
         assert [row["env_steps"] for row in read_metrics(folder)] == [2, 4, 6]
+        assert load_checkpoint(folder / "best.safetensors").progress["env_steps"] == 6
         assert (folder / "summary.json").exists() and not list(folder.rglob(".*"))
     assert failures == {"mkdir", "write", "append", "flush", "rename"}
 
