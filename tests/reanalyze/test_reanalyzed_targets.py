@@ -13,10 +13,11 @@ import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from reanalysis_jobs import HERE, columns, contents, episode, make_job, use_reference_network
+from reanalysis_jobs import HERE, NAMES, columns, contents, episode, make_job, use_reference_network
 
 import ez
-from ez.data.episodes import read_episodes, write_episodes
+from ez.data.columns import nested_column
+from ez.data.episodes import read_episodes
 from ez.reanalyze import run
 from ez.reanalyze.batches import cut_batches
 
@@ -214,19 +215,18 @@ def test_the_first_releases_folder_loads_and_is_taken_up_where_it_stopped(tmp_pa
         np.testing.assert_allclose(fresh[name], stored[name].to_pylist(), rtol=1e-5)
 
 
-def test_frames_give_the_same_targets_in_version_1_version_2_and_a_users_lists(tmp_path):
-    released = RELEASED.parent / "runs" / "images"
-    old = shutil.copy(released / "episodes" / "000000.parquet", tmp_path / "1.parquet")
-    write_episodes(tmp_path / "2.parquet", list(read_episodes(old)))
-    pq.write_table(pa.table(pq.read_table(old).to_pydict()), tmp_path / "lists.parquet")
-    names = ["1.parquet", "2.parquet", "lists.parquet"]
-    kinds = [str(pq.read_schema(tmp_path / name).types[2]) for name in names]
-    assert [kind[:15] for kind in kinds] == [
-        "fixed_size_list",
-        "fixed_size_bina",
-        "list<element: l",
-    ]
-
-    run(checkpoint=released, episodes=tmp_path, out=tmp_path / "out")
-    first, *others = (pq.read_table(tmp_path / "out" / name).to_pydict() for name in names)
-    assert others == [first, first] and len(set(first["value"])) > 2
+def test_frames_give_the_same_targets_as_bytes_as_version_1_and_as_a_users_lists(tmp_path):
+    frames = np.random.default_rng(0).random((6, 8, 9), np.float32)
+    job = make_job(tmp_path, files=[[episode(0, frames)]])
+    use_reference_network(job, shape=(8, 9), frame_stack=2)
+    table = pq.read_table(job["episodes"] / NAMES[0])
+    assert pa.types.is_fixed_size_binary(table["observation"].type)
+    for name, column, metadata in [
+        (NAMES[1], nested_column(frames), {"ez.episodes": "1"}),
+        (NAMES[2], pa.array(frames.tolist()), None),
+    ]:
+        other = table.set_column(2, "observation", column).replace_schema_metadata(metadata)
+        pq.write_table(other, job["episodes"] / name)
+    run(**job)
+    first, *others = (pq.read_table(job["out"] / name).to_pydict() for name in NAMES[:3])
+    assert others == [first, first] and len(set(first["value"])) == 6

@@ -79,7 +79,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, config: RunConfig, env_steps: int, episode_files: int) -> Iterator[None]:
-        """Readies the locked folder for a run, and drops what a killed one wrote after its checkpoint."""
+        """Readies the locked folder, and drops what a killed run wrote after its checkpoint."""
         writer = _tensorboard_writer() if config.tensorboard else None
         if self._episode_file(episode_files + 1).exists():  # A kill leaves one at most.
             raise ValueError(f"{self.checkpoint} is older than the episodes beside it")
