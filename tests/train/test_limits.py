@@ -31,11 +31,13 @@ def error_line(capsys, *arguments):
         ("env: A\nenv_kwargs: {a: !!set {1}}", "has a value of type set in line 2"),
         ("env: A\nenv_kwargs: {a: {1: 2}}", "has a key that is not text in line 2"),
         ('env: "\\U99999999"', "not valid YAML"),
+        ("# Mine\nenv:\xa0A\nsteps: 9", "line 2 has a no-break space"),
+        ("env: A\nsearch:\n\xa0\xa0num_simulations: 9", "line 3 has a no-break space"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_config_past_a_limit(tmp_path, capsys, text, message):
-    (tmp_path / "a.yaml").write_text(text)
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
     assert message in error_line(capsys, tmp_path / "a.yaml", "--out", tmp_path / "run")
 
 

@@ -23,6 +23,7 @@ MOST_DEPTH = 32
 MOST_REPEATED = 2**17  # Characters that aliases may add. A few nested ones can stand for billions.
 
 _TOO_DEEP = f"is nested more than {MOST_DEPTH} levels deep"
+_NO_BREAK_SPACE = "\xa0"  # YAML takes it for a letter.
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TEXT = re.compile(r"[A-Za-z][\w/:.-]*", re.ASCII)
 _KINDS = ("map", "seq", "str", "int", "float", "bool", "null")  # Those that JSON can store.
@@ -120,7 +121,13 @@ def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth
         mark = getattr(error, "problem_mark", None)
         place = f"{origin}, line {mark.line + 1}" if mark and isinstance(text, bytes) else origin
         problem = getattr(error, "problem", None) or error
+        if isinstance(text, bytes) and (found := text.find(_NO_BREAK_SPACE.encode())) >= 0:
+            problem = f"{problem}; {_no_break_space_in(len(text[: found + 1].splitlines()))}"
         raise ValueError(one_line(f"{place} is not valid YAML: {problem}")) from error
+
+
+def _no_break_space_in(line: int) -> str:
+    return f"line {line} has a no-break space, as in text from a web page; type a plain one"
 
 
 def _check_nodes(document: Node, depth: int) -> None:
@@ -152,9 +159,11 @@ def _make_text(key: Node) -> None:
     """A run stores its config as JSON, from which a key such as 1 would come back as "1"."""
     if isinstance(key, ScalarNode) and key.value in _WORDS:
         key.tag = _TAG + "str"
+    line = key.start_mark.line + 1
     if not isinstance(key, ScalarNode) or key.tag not in (_TAG + "str", _TAG + "merge"):
-        line = key.start_mark.line + 1
         raise _RefusedError(f"has a key that is not text in line {line}; put it in quotes")
+    if not key.style and key.value.startswith(_NO_BREAK_SPACE):
+        raise _RefusedError(f"is wrongly indented: {_no_break_space_in(line)}")
 
 
 def _apply(override: str, values: dict[str, Any]) -> None:
