@@ -2,34 +2,47 @@
 
     python benchmarks/train_results.py [--runs DIR] [--picture FILE] [EXPERIMENT ...]
 
-Finished runs are kept and stopped ones resumed, so it can be started again at any time.
+Finished runs are kept and stopped ones resumed, so it can be started again at any time. `ray` starts
+Ray, so it runs only when named, or when its run is already there.
 """
 
 import argparse
 import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+import ez
 from ez.train.config import load_config
-from ez.train.runs.evaluation import mean_return, open_environments
+from ez.train.runs.evaluation import (
+    final_report,
+    make_learner,
+    mean_return,
+    open_environments,
+    torch_settings,
+)
 from ez.train.runs.folder import read_metrics
-from ez.train.runs.loop import resume, train
 
 
 class Experiment(NamedTuple):
     config: str
     seeds: int = 1
     overrides: str = ""
+    panel: str = ""  # Experiments with the same one are drawn together.
+    teacher: str = ""  # The stock config whose run gives the episodes.
+    actors: int | None = None
 
 
 EXPERIMENTS = {
     "cartpole": Experiment("cartpole", seeds=5),
-    "bare_targets": Experiment("cartpole", overrides="search_targets=false"),
-    "no_search": Experiment("cartpole", overrides="search.num_simulations=0"),
+    "bare_targets": Experiment("cartpole", 1, "search_targets=false", "cartpole, variants"),
+    "no_search": Experiment("cartpole", 1, "search.num_simulations=0", "cartpole, variants"),
+    "stored": Experiment("cartpole", 3, panel="cartpole, variants", teacher="dqn_cartpole"),
+    "ray": Experiment("cartpole", panel="cartpole, variants", actors=2),
     "pendulum": Experiment("pendulum", seeds=3),
     "dmc": Experiment("dmc_cartpole_swingup", seeds=2),
     "minatar": Experiment("minatar_breakout"),
@@ -39,22 +52,38 @@ EXPERIMENTS = {
         overrides="steps=1200 warmup_steps=400 updates_per_round=1 batch_size=16 threads=1 "
         "reanalyze_per_round=8 eval_episodes=1 max_episode_steps=300",
     ),
+    "alphazero_tic_tac_toe": Experiment("alphazero_tic_tac_toe", seeds=3),
+    "muzero_tic_tac_toe": Experiment("muzero_tic_tac_toe", seeds=3),
+    "alphazero_connect_four": Experiment("alphazero_connect_four"),
 }
-TARGETS = {"cartpole": 475, "pendulum": -200, "dmc_cartpole_swingup": 750, "minatar_breakout": 10}
-ABLATIONS = ("bare_targets", "no_search")
 ROW = (
-    "| {name} | {seed} | {env_steps:,} | {eval_return:.1f} | {policy_return:.1f} "
-    "| {cpu_seconds:.0f} | {seconds:.0f} |"
+    "| {name} | {seed} | {env_steps:,} | {eval_return:.4g} | {policy_return:.4g} "
+    "| {cpu_seconds:.0f} |"
 )
 
 
-def finished_run(experiment: Experiment, seed: int, folder: Path) -> dict[str, float]:
+def finished_run(experiment: Experiment, seed: int, folder: Path) -> dict[str, Any]:
     if (folder / "summary.json").exists():
         return json.loads((folder / "summary.json").read_text())
+    cluster = {"ray": "local", "actors": experiment.actors} if experiment.actors else {}
     if folder.exists():
-        return resume(folder)
+        return ez.train.resume(folder, **cluster)
     overrides = [*experiment.overrides.split(), f"seed={seed}"]
-    return train(load_config(experiment.config, overrides), folder)
+    if experiment.teacher:
+        episodes = folder.with_name(f"{experiment.teacher}-{seed}")
+        finished_run(Experiment(experiment.teacher), seed, episodes)
+        overrides.append(f"episodes={json.dumps(str(episodes))}")
+    return ez.train.run(experiment.config, out=folder, overrides=overrides, **cluster)
+
+
+def untrained_result(name: str, path: Path) -> dict[str, float]:
+    """The final report of a network that has learned nothing: what search alone achieves."""
+    if not path.exists():
+        config = load_config(name)
+        torch.manual_seed(0)
+        with torch_settings(config), open_environments(config, 1) as (env,):
+            path.write_text(json.dumps(final_report(config, make_learner(config, env.spaces, 1))))
+    return json.loads(path.read_text())
 
 
 def random_return(name: str) -> float:
@@ -69,6 +98,28 @@ def draw(axes: Axes, folder: Path, key: str, label: str, style: str) -> None:
     axes.plot([row["env_steps"] for row in rows], [row[key] for row in rows], style, label=label)
 
 
+def report(name: str, runs: Path, axes: Axes) -> None:
+    experiment = EXPERIMENTS[name]
+    for seed in range(experiment.seeds):
+        folder = runs / f"{name}-{seed}"
+        print(ROW.format(name=name, seed=seed, **finished_run(experiment, seed, folder)))
+        if name == "atari":
+            for loss in ("value", "reward", "policy", "consistency"):
+                draw(axes, folder, f"{loss}_loss", loss, "-")
+        else:
+            label = f"{name}, seed {seed}" if experiment.panel else f"seed {seed}"
+            draw(axes, folder, "eval_return", label, "o-")
+    if name == "minatar":
+        print(f"| minatar, random play | | | | {random_return(experiment.config):.2f} | |")
+    if "zero" in name:
+        results = untrained_result(experiment.config, runs / f"{name}-untrained.json")
+        print("| untrained | | 0 | {eval_return:.4g} | {policy_return:.4g} | |".format(**results))
+        axes.axhline(results["eval_return"], color="grey", linestyle=":", label="untrained")
+    axes.set_ylabel("loss" if name == "atari" else "evaluation return")
+    axes.locator_params("x", nbins=5)
+    axes.legend(fontsize="small")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="EXPERIMENT", help=", ".join(EXPERIMENTS))
@@ -77,36 +128,17 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.names) - EXPERIMENTS.keys():
         parser.error(f"{', '.join(unknown)} is not one of {', '.join(EXPERIMENTS)}")
+    names = args.names or [n for n in EXPERIMENTS if n != "ray" or (args.runs / "ray-0").exists()]
 
-    figure = Figure(figsize=(13, 7), layout="constrained")
+    figure = Figure(figsize=(13, 10), layout="constrained")
     panels: dict[str, Axes] = {}
-    print("| Experiment | Seed | Steps | With search | Bare policy | CPU s | Wall s |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name in args.names or EXPERIMENTS:
-        experiment = EXPERIMENTS[name]
-        title = f"{experiment.config}, ablations" if name in ABLATIONS else experiment.config
+    print("| Experiment | Seed | Steps | With search | Bare policy | CPU s |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name in names:
+        title = EXPERIMENTS[name].panel or EXPERIMENTS[name].config
         if title not in panels:
-            panels[title] = figure.add_subplot(2, 3, len(panels) + 1, title=title, xlabel="steps")
-        axes = panels[title]
-        for seed in range(experiment.seeds):
-            folder = args.runs / f"{name}-{seed}"
-            summary = finished_run(experiment, seed, folder)
-            print(ROW.format(name=name, seed=seed, **summary))
-            if name == "atari":
-                for loss in ("value", "reward", "policy", "consistency"):
-                    draw(axes, folder, f"{loss}_loss", loss, "-")
-            else:
-                label = experiment.overrides or f"seed {seed}"
-                draw(axes, folder, "eval_return", label, "o-")
-        if name == "atari":
-            axes.set_ylabel("loss")
-        else:
-            axes.set_ylabel("evaluation return")
-            axes.axhline(TARGETS[experiment.config], color="grey", linestyle=":")
-        axes.locator_params("x", nbins=5)
-        axes.legend()
-        if name == "minatar":
-            print(f"| minatar, random play | | | | {random_return(experiment.config):.2f} | | |")
+            panels[title] = figure.add_subplot(3, 3, len(panels) + 1, title=title, xlabel="steps")
+        report(name, args.runs, panels[title])
     figure.savefig(args.picture or args.runs / "results.png", dpi=80)
 
 

@@ -208,7 +208,7 @@ class EfficientZero(Learner):
         decay = 0.55 + 0.45 * math.cos(math.pi * env_steps / config.steps)
         self.optimizer.param_groups[0]["lr"] = config.learning_rate * decay
         # Drawn for the whole round, so that no update waits to read the one before it.
-        samples = [self._sample() for _ in range(config.updates_per_round)]
+        samples = [self.sample_window() for _ in range(config.updates_per_round)]
         with ThreadPoolExecutor(1) as worker:
             frames = prefetched(worker, self.gather, [window for window, _ in samples])
             self.targets.search(self.targets.claim_stalest(self.reanalyze_per_round), self.player)
@@ -218,7 +218,7 @@ class EfficientZero(Learner):
             self.network.eval()
         return self.finish_round(env_steps, updates)
 
-    def _sample(self) -> tuple[Window, np.ndarray]:
+    def sample_window(self) -> tuple[Window, np.ndarray]:
         config = self.config
         rows, importance = self.sample(_PRIORITY_CORRECTION)
         window = self.replay.window(rows, config.unroll_steps + config.td_steps)

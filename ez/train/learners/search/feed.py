@@ -42,8 +42,12 @@ class Feed:
         gathered = {}
         for name in self.names:
             frames = self.replay.frames[name]
-            shape, dtype = (*rows.shape, *frames.shape[1:]), torch.from_numpy(frames).dtype
-            gathered[name] = torch.empty(shape, dtype=dtype, pin_memory=self._pinned)
+            # NumPy asks for huge pages, which make a fresh 64 MB several times as quick to fill.
+            gathered[name] = torch.from_numpy(
+                np.empty((*rows.shape, *frames.shape[1:]), frames.dtype)
+            )
+            if self._pinned:
+                gathered[name] = torch.empty_like(gathered[name], pin_memory=True)
             # In its default mode `take` would write through a second buffer.
             frames.take(rows, 0, gathered[name].numpy(), mode="clip")
         return gathered
