@@ -111,7 +111,7 @@ class LegacySupport(nn.Module):
         super().__init__()
         self.unit, self.span = RewardUnit(legacy=True), limit
         edge = float(compress(torch.tensor(limit, device="cpu")))
-        self.register_buffer("centres", torch.linspace(-edge, edge, bins), False)
+        self.register_buffer("centres", torch.linspace(-edge, edge, bins, device="cpu"), False)
 
     def scalar(self, logits: Tensor) -> Tensor:
         return expand(logits.softmax(-1) @ self.centres)

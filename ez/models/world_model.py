@@ -40,7 +40,8 @@ class WorldModel(nn.Module, ABC):
             network.bins, network.value_limit, settings.usual_value, legacy=legacy
         )
         self.reward_support = make_support(network.bins, network.reward_limit, legacy=legacy)
-        low, high = torch.tensor(spaces.low), torch.tensor(spaces.high)
+        # Arithmetic on the meta device, where networks are measured, loads torch's compiler.
+        low, high = torch.tensor([spaces.low, spaces.high], device="cpu")
         self.register_buffer("action_centre", (high + low) / 2, persistent=False)
         self.register_buffer("action_radius", ((high - low) / 2).clamp(min=1e-8), persistent=False)
 
