@@ -1,6 +1,6 @@
 """Times the host's work for one update of the `atari` config: all that precedes the device's.
 
-    python benchmarks/train_feed.py
+python benchmarks/train_feed.py
 """
 
 import time

@@ -68,14 +68,11 @@ class AlphaZeroAgent(GameAgent):
 
     def root(self, observation: Mapping[str, Any]) -> "ez.Root":
         states = [self.game.after(moves) for moves in observation[MOVES][:, -1].tolist()]
-        self.pool = states
-        return replace(super().root(observation), state=torch.arange(len(states)))
+        return replace(super().root(observation), state=ez.Objects(states))
 
     def _step(self, state: Any, action: Tensor) -> "ez.Step":
         game, children, rewards, signs = self.game, [], [], []
-        for parent, move in zip(
-            [self.pool[i] for i in state.tolist()], action.tolist(), strict=True
-        ):
+        for parent, move in zip(state, action.tolist(), strict=True):
             mover, child = parent.current_player(), parent.child(move)
             children.append(child)
             rewards.append(game.result(child, mover) - game.result(parent, mover))
@@ -83,9 +80,8 @@ class AlphaZeroAgent(GameAgent):
         with self.autocast():
             latent = self.network.represent(self._inputs({BOARD: game.boards(children)[:, None]}))
             prediction = self._predict(latent)
-        self.pool += children
         return ez.Step(
-            state=torch.arange(len(self.pool) - len(children), len(self.pool)),
+            state=ez.Objects(children),
             reward=np.array(rewards),
             discount=self.settings.discount * np.array(signs),
             done=np.array(signs) == 0,

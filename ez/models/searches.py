@@ -21,20 +21,27 @@ def make_sampler(settings: AgentSettings, spaces: Spaces) -> "ez.GaussianSampler
     )
 
 
-def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> Any:
+def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> "ez.Search":
     search = settings.search
     options: dict[str, Any] = {
         "num_simulations": search.num_simulations,
         "discount": settings.discount,
         "sampler": None if spaces.discrete else make_sampler(settings, spaces),
+        "speculate": search.speculate,
+        "solver": search.solver,
         "tree_device": settings.tree_device,
         "cuda_graph": settings.cuda_graph,
     }
     if search.leaves_per_call:
         options["leaves_per_call"] = search.leaves_per_call
+    if search.rule == "belief":
+        return ez.BeliefSearch(**options)
     options |= {"variant": search.variant, "min_max_delta": _LEAST_VALUE_RANGE * reward_unit}
     if search.rule == "puct":
         return ez.PUCTSearch(**options)
     return ez.GumbelSearch(
-        num_top_actions=search.num_top_actions, c_scale=search.c_scale, **options
+        num_top_actions=search.num_top_actions,
+        c_scale=search.c_scale,
+        rescale_values=search.rescale_values,
+        **options,
     )

@@ -48,6 +48,9 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "env_kwargs.actions=box noise_beta=1 network.value_prefix=true network.prefix_horizon=2",
         "env_kwargs.actions=box search.num_simulations=0 search_targets=false",
         "search.rule=puct search.leaves_per_call=2 search.reuse=true precision=bfloat16",
+        "search.reuse=true search.speculate=3 network.value_prefix=true env_kwargs.actions=box",
+        "search.rule=belief search.reuse=true env_kwargs.masked=true",
+        "search.rule=belief env_kwargs.actions=box",
         "precision=float16 priority_exponent=1 search.eval_simulations=0",
         "env_kwargs.observations=dict augment=true frame_stack=2",
         "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
@@ -148,3 +151,30 @@ def test_augmentation_moves_a_stack_as_one_in_every_direction(shape):
         (y, x) for y in (3, 4, 5) for x in (3, 4, 5)
     }
     assert 89 < moved.max(2).min() < 100 < moved.max() < 111
+
+
+@pytest.mark.parametrize(
+    ("keys", "kind", "settings"),
+    [
+        ("rule: gumbel, variant: mctx, rescale_values: false", "Gumbel", {"rescale_values": False}),
+        ("rule: puct, variant: alphazero", "PUCT", {"variant": "alphazero"}),
+        ("rule: belief, leaves_per_call: 3", "Belief", {"leaves_per_call": 3}),
+    ],
+)
+def test_the_config_reaches_the_search(keys, kind, settings):
+    learner = learner_after([1], True, f"search={{{keys}, speculate: 2}}", "tree_device=cpu")
+    search = learner.agent.search
+    assert type(search).__name__ == f"{kind}Search"
+    for name, value in (settings | {"speculate": 2, "tree_device": "cpu"}).items():
+        assert getattr(search, name) == value
+
+
+def test_reuse_carries_a_tree_to_the_next_move_but_not_the_next_episode():
+    learner = learner_after([1], True, "search.reuse=true")
+    seen, visits = learner.replay.observations(np.array([0])), []
+    for ends in (False, True, False):
+        learner.explore(seen, 0)
+        visits.append(len(learner.player._tree.arrays().depth))
+        if ends:
+            learner.episode_ended(0)
+    assert visits == [1 + 4, 4 + 4, 1 + 4]

@@ -1,3 +1,4 @@
+import io
 import runpy
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 from toy_tasks import QUICK, quick_config
 
 import ez
+from ez.cli import main
 from ez.data.episodes import read_folder
 from ez.models.board_games import BOARD, MOVES, BoardGame, movers
 from ez.models.game_agents import ENDS, KEEPS, PASSES
@@ -86,6 +88,7 @@ def test_it_learns_a_small_game_against_perfect_play(tmp_path, learner):
     "keys",
     [
         "learner=alphazero opponent=mcts opponent_simulations=5 opening_moves=4",
+        "learner=alphazero search.solver=true search.reuse=true search.speculate=2",
         "learner=alphazero network.factory=own_modules:Small max_episode_steps=4",
         "learner=muzero network.kind=resnet env=open_spiel:connect_four",
         "learner=muzero network.factory=own_modules:Small opponent=own_modules:first_legal",
@@ -147,6 +150,40 @@ def test_what_self_play_cannot_do_is_refused_by_name(tmp_path, keys, message):
     with pytest.raises(ValueError, match=message):
         ez.train.run({}, out=tmp_path, overrides=overrides)
     assert not (tmp_path / "config.yaml").exists()
+
+
+@pytest.fixture(scope="module")
+def solver_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    train(quick_config("learner=alphazero", TIC_TAC_TOE, "search.solver=true", "steps=10"), folder)
+    return folder
+
+
+def play(monkeypatch, capsys, typed, *arguments):
+    monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+    assert main(["play", *map(str, arguments)]) == 0
+    return capsys.readouterr().out
+
+
+def test_a_person_is_asked_again_and_sees_the_value_and_the_line(solver_run, monkeypatch, capsys):
+    typed = "x(0,0)\n0\nnine\n" + "".join(f"{square}\n" for square in range(1, 9))
+    deep = ["search.eval_simulations=3000", "search.speculate=64"]
+    shown = play(monkeypatch, capsys, typed, solver_run, *deep)
+    assert "'0' is not a legal move" in shown and "'nine' is not a legal move" in shown
+    # After 0 4 1 2 3, the diagonal wins.
+    assert "ez plays o(2,0). Its value: +1.00. Its line: o(2,0)\n" in shown
+    assert shown.endswith("You lose.\n")
+
+
+def test_a_person_may_move_second_and_quit(solver_run, monkeypatch, capsys):
+    assert play(monkeypatch, capsys, "", solver_run, "--second").startswith("ez plays x(")
+    assert "ez plays" not in play(monkeypatch, capsys, "q\n0\n", solver_run)
+
+
+def test_only_a_game_can_be_played(tmp_path, capsys):
+    train(quick_config("steps=2"), tmp_path)
+    assert main(["play", str(tmp_path)]) == 2
+    assert "not of alphazero or muzero" in capsys.readouterr().err
 
 
 def test_the_example_runs(tmp_path, monkeypatch, capsys):

@@ -10,6 +10,7 @@ import ez
 
 from ...data.episodes import Observation
 from ...models.agent import Agent
+from ...models.searches import make_sampler
 
 
 class Targets(NamedTuple):
@@ -28,7 +29,11 @@ class Player:
         self.agent, self.config = agent, config
         self.noise = None
         if config.noise_beta:
-            shape = (lanes, agent.search.sampler.num_explore, agent.spaces.action_size)
+            shape = (
+                lanes,
+                make_sampler(config, agent.spaces).num_explore,
+                agent.spaces.action_size,
+            )
             self.noise = ez.ColoredNoise(
                 shape, beta=config.noise_beta, seed=int(rng.integers(2**31))
             )
@@ -67,7 +72,7 @@ class Player:
             search, self.agent.root(observation), explore=False, keep_tree=keep_tree
         )
 
-    def _search(self, search: Any, root: "ez.Root", **options: Any) -> "ez.Result":
+    def _search(self, search: "ez.Search", root: "ez.Root", **options: Any) -> "ez.Result":
         try:
             return search(self.agent.model, root, **options)
         except ValueError as error:
@@ -83,5 +88,5 @@ class Player:
             )
         improved = result.policy if self.agent.spaces.discrete else result.action
         # Not `result.value`, which also averages in the actions found to be bad.
-        columns: Any = (root.value, (result.policy * result.q_values).sum(1), improved)
+        columns: Any = (root.value, result.policy_value, improved)
         return Targets(*(column.cpu().numpy() for column in columns))
