@@ -7,7 +7,7 @@ env_kwargs:
 opponent: mcts
 opponent_simulations: 1000
 opening_moves: 6
-steps: 400000
+steps: 300000
 replay_capacity: 100000
 eval_every: 50000
 eval_episodes: 100
@@ -18,6 +18,7 @@ learning_rate: 3e-3
 search:
   num_simulations: 24
   eval_simulations: 100
+  solver: true
 network:
   kind: resnet
   latent_size: 32
