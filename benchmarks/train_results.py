@@ -2,8 +2,8 @@
 
     python benchmarks/train_results.py [--runs DIR] [--picture FILE] [EXPERIMENT ...]
 
-Finished runs are kept and stopped ones resumed, so it can be started again at any time. `ray` starts
-Ray, so it runs only when named, or when its run is already there.
+Finished runs are kept and stopped ones resumed, so it can be started again at any time. `ray`
+starts Ray, so it runs only when named, or when its run is already there.
 """
 
 import argparse

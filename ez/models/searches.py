@@ -4,7 +4,7 @@ from typing import Any
 
 import ez
 
-from .settings import AgentSettings
+from .settings import RULE_KEYS, AgentSettings
 from .spaces import Spaces
 
 _LEAST_VALUE_RANGE = 0.01  # In the rewards' unit.
@@ -34,14 +34,19 @@ def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> 
     }
     if search.leaves_per_call:
         options["leaves_per_call"] = search.leaves_per_call
+    options |= {key: getattr(search, key) for key in RULE_KEYS[search.rule]}
     if search.rule == "belief":
         return ez.BeliefSearch(**options)
-    options |= {"variant": search.variant, "min_max_delta": _LEAST_VALUE_RANGE * reward_unit}
+    options["min_max_delta"] = _LEAST_VALUE_RANGE * reward_unit
     if search.rule == "puct":
         return ez.PUCTSearch(**options)
-    return ez.GumbelSearch(
-        num_top_actions=search.num_top_actions,
-        c_scale=search.c_scale,
-        rescale_values=search.rescale_values,
-        **options,
-    )
+    return ez.GumbelSearch(num_top_actions=search.num_top_actions, **options)
+
+
+def value_to_learn(kind: str) -> str:
+    """Which of a result's values is the better target, for the search class of that name.
+
+    A belief's `value` is already that of the best action. Any other is a mean over all simulations,
+    those of actions found to be bad too.
+    """
+    return "value" if kind == "BeliefSearch" else "policy_value"

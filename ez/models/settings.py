@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     ValidationInfo,
     field_validator,
@@ -70,6 +71,14 @@ class NetworkSettings(Settings):
         return self
 
 
+# The keys of `search` that only some rules take, under the names that their searches give them.
+RULE_KEYS = {
+    "gumbel": ("variant", "c_scale", "rescale_values"),
+    "puct": ("variant", "c_init", "dirichlet_alpha", "dirichlet_fraction", "fpu_reduction"),
+    "belief": (),
+}
+
+
 class SearchSettings(Settings):
     rule: Literal["gumbel", "puct", "belief"] = "gumbel"
     num_simulations: Simulations = 16
@@ -79,6 +88,10 @@ class SearchSettings(Settings):
     variant: Literal["mctx", "efficientzero", "alphazero"] = "efficientzero"
     c_scale: PositiveFloat = 0.1
     rescale_values: bool = True
+    c_init: NonNegativeFloat = 1.25
+    dirichlet_alpha: PositiveFloat = 0.3
+    dirichlet_fraction: float = Field(default=0.25, ge=0, le=1)
+    fpu_reduction: float = 0.0
     leaves_per_call: Width | None = None  # None is the rule's default.
     speculate: Simulations = 0
     solver: bool = False
@@ -86,10 +99,17 @@ class SearchSettings(Settings):
 
     @model_validator(mode="after")
     def _check_rule(self) -> "SearchSettings":
+        for rule, keys in RULE_KEYS.items():
+            for key in keys:
+                is_changed = getattr(self, key) != type(self).model_fields[key].default
+                if is_changed and key not in RULE_KEYS[self.rule]:
+                    raise ValueError(f"search.{key} is for rule={rule}, not {self.rule}")
         if self.variant == "alphazero" and self.rule != "puct":
             raise ValueError("search.variant=alphazero needs search.rule=puct")
-        if not self.rescale_values and (self.rule, self.variant) != ("gumbel", "mctx"):
-            raise ValueError("search.rescale_values=false needs rule=gumbel and variant=mctx")
+        if not self.rescale_values and self.variant != "mctx":
+            raise ValueError("search.rescale_values=false needs search.variant=mctx")
+        if self.fpu_reduction and self.variant != "alphazero":
+            raise ValueError("search.fpu_reduction needs search.variant=alphazero")
         return self
 
 

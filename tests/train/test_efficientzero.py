@@ -49,8 +49,6 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "env_kwargs.actions=box search.num_simulations=0 search_targets=false",
         "search.rule=puct search.leaves_per_call=2 search.reuse=true precision=bfloat16",
         "search.reuse=true search.speculate=3 network.value_prefix=true env_kwargs.actions=box",
-        "search.rule=belief search.reuse=true env_kwargs.masked=true",
-        "search.rule=belief env_kwargs.actions=box",
         "precision=float16 priority_exponent=1 search.eval_simulations=0",
         "env_kwargs.observations=dict augment=true frame_stack=2",
         "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
@@ -157,8 +155,8 @@ def test_augmentation_moves_a_stack_as_one_in_every_direction(shape):
     ("keys", "kind", "settings"),
     [
         ("rule: gumbel, variant: mctx, rescale_values: false", "Gumbel", {"rescale_values": False}),
-        ("rule: puct, variant: alphazero", "PUCT", {"variant": "alphazero"}),
-        ("rule: belief, leaves_per_call: 3", "Belief", {"leaves_per_call": 3}),
+        ("rule: puct, variant: alphazero, fpu_reduction: 0.5", "PUCT", {"fpu_reduction": 0.5}),
+        ("rule: puct, c_init: 2, dirichlet_alpha: 1", "PUCT", {"c_init": 2, "dirichlet_alpha": 1}),
     ],
 )
 def test_the_config_reaches_the_search(keys, kind, settings):
@@ -167,6 +165,21 @@ def test_the_config_reaches_the_search(keys, kind, settings):
     assert type(search).__name__ == f"{kind}Search"
     for name, value in (settings | {"speculate": 2, "tree_device": "cpu"}).items():
         assert getattr(search, name) == value
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("rule: puct, c_scale: 1", "c_scale is for rule=gumbel, not puct"),
+        ("rule: belief, variant: mctx", "variant is for rule=gumbel, not belief"),
+        ("dirichlet_alpha: 1", "dirichlet_alpha is for rule=puct, not gumbel"),
+        ("variant: alphazero", "needs search.rule=puct"),
+        ("rule: puct, fpu_reduction: 1", "needs search.variant=alphazero"),
+    ],
+)
+def test_a_key_that_the_rule_would_ignore_is_refused(keys, message):
+    with pytest.raises(ValueError, match=message):
+        quick_config(f"search={{{keys}}}")
 
 
 def test_reuse_carries_a_tree_to_the_next_move_but_not_the_next_episode():

@@ -72,6 +72,14 @@ def test_the_true_rules_let_an_untrained_network_win_block_and_move_twice():
     assert search(learner, 0, 2, 4, 1, 3).q_values[0, 5] > 0.5
 
 
+def test_the_value_to_learn_leaves_out_the_moves_found_to_be_bad():
+    """One of five moves wins, and Gumbel tries them all."""
+    learner, _ = untrained("learner=alphazero", TIC_TAC_TOE, "search.num_simulations=10")
+    seen = learner.agent.game.observe([learner.agent.game.after([0, 3, 1, 4])], 9)
+    assert learner.player.best(seen).value < 0.6
+    assert learner.player.reanalyze(seen).search_value > 0.75
+
+
 @pytest.mark.parametrize("learner", ["alphazero", "muzero"])
 def test_it_learns_a_small_game_against_perfect_play(tmp_path, learner):
     keys = "num_envs=32 train_every=32 steps=960 warmup_steps=256 updates_per_round=6 batch_size=32"

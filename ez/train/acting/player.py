@@ -10,7 +10,7 @@ import ez
 
 from ...data.episodes import Observation
 from ...models.agent import Agent
-from ...models.searches import make_sampler
+from ...models.searches import make_sampler, value_to_learn
 
 
 class Targets(NamedTuple):
@@ -72,6 +72,9 @@ class Player:
             search, self.agent.root(observation), explore=False, keep_tree=keep_tree
         )
 
+    def value(self, result: "ez.Result") -> Any:
+        return getattr(result, value_to_learn(type(self.agent.search).__name__))
+
     def _search(self, search: "ez.Search", root: "ez.Root", **options: Any) -> "ez.Result":
         try:
             return search(self.agent.model, root, **options)
@@ -87,6 +90,5 @@ class Player:
                 replace(self.agent.search, num_simulations=0), root, explore=False
             )
         improved = result.policy if self.agent.spaces.discrete else result.action
-        # Not `result.value`, which also averages in the actions found to be bad.
-        columns: Any = (root.value, result.policy_value, improved)
+        columns: Any = (root.value, self.value(result), improved)
         return Targets(*(column.cpu().numpy() for column in columns))

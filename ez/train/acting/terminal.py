@@ -55,7 +55,7 @@ def _reply(player: Player, observation: Any, state: Any) -> int:
     line = " ".join(_named(state, result.tree.principal_variation(0)[:_LONGEST_LINE]))
     print(
         f"ez plays {state.action_to_string(move)}. "
-        f"Its value: {float(result.policy_value):+.2f}. Its line: {line}"
+        f"Its value: {float(player.value(result)):+.2f}. Its line: {line}"
     )
     return move
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...data.episodes import Episode
+from ...models.searches import value_to_learn
 from ...models.spaces import Spaces
 from ...reanalyze.locations import Location
 from ...reanalyze.target_files import fingerprint, read_origin
@@ -17,14 +18,16 @@ class TargetFile:
     def __init__(self, path: Path, episodes: Path, spaces: Spaces) -> None:
         if not path.is_file():
             raise FileNotFoundError(f"{path.parent} has no targets for {episodes}")
+        origin = read_origin(Location.parse(path))
         with pa.OSFile(str(episodes)) as source:
-            if read_origin(Location.parse(path)).source != fingerprint(source):
+            if origin.source != fingerprint(source):
                 raise ValueError(
                     f"the targets in {path} were made from other episodes than {episodes}"
                 )
         try:
-            self._targets = _targets(pq.read_table(path, page_checksum_verification=True), spaces)
-        except (ValueError, OSError, pa.ArrowException) as error:
+            table = pq.read_table(path, page_checksum_verification=True)
+            self._targets = _targets(table, spaces, origin.settings["search"]["kind"])
+        except (ValueError, LookupError, OSError, pa.ArrowException) as error:
             raise ValueError(f"cannot learn from the targets in {path}: {error}") from error
         self._row = 0
 
@@ -34,12 +37,14 @@ class TargetFile:
         return Targets(*(column[start : self._row] for column in self._targets))
 
 
-def _targets(table: pa.Table, spaces: Spaces) -> Targets:
+def _targets(table: pa.Table, spaces: Spaces, kind: str) -> Targets:
     policy, rows = _matrix(table["policy"]), np.arange(len(table))
     network_value = table["network_value"].to_numpy()
     if not policy.size:  # The file has only terminal positions.
         return Targets(network_value, network_value, np.zeros((len(rows), spaces.action_size)))
-    search_value = (policy * _matrix(table["q_values"])).sum(1)
+    search_value = table["value"].to_numpy()
+    if value_to_learn(kind) == "policy_value":
+        search_value = (policy * _matrix(table["q_values"])).sum(1)
     if "candidates" in table.column_names:
         candidates = _matrix(table["candidates"])
         if not spaces.discrete:
