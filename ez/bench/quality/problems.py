@@ -41,6 +41,7 @@ ERRORS = {
     "even": Errors(),
     "good values": Errors(value=0.25, prior=1.5, sharpness=0.5),
     "good prior": Errors(value=1.0, prior=0.5, sharpness=2.0),
+    "overconfident prior": Errors(prior=1.5, sharpness=3.0),
     "heavy tails": Errors(value=0.4, heavy_tails=True),
     "inherited": Errors(inherited=0.8),
     "wrong dynamics": Errors(reward=0.3, wrong_steps=0.1),
