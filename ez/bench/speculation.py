@@ -8,6 +8,7 @@ import torch
 from .measure import CPU, ModelMeter, alternate, timed
 
 CHOICES = (0, 1, 3, 7, 15, 31, 63)  # With the leaf that is needed, powers of two.
+_LEAST_GAIN = 1.05  # Less is within the noise of the timing.
 
 # Makes one whole search from a `speculate` and from a meter for its model, if there is one.
 Searcher = Callable[[int, ModelMeter | None], Callable[[], Any]]
@@ -40,5 +41,8 @@ def sweep(
     return table
 
 
-def fastest(table: list[dict[str, Any]]) -> dict[str, Any]:
-    return min(table, key=lambda row: row["ms"])
+def advice(table: list[dict[str, Any]]) -> str:
+    best = min(table, key=lambda row: row["ms"])
+    if best["gain"] < _LEAST_GAIN:
+        return "Keep speculate=0: no other value is clearly faster."
+    return f"speculate={best['speculate']} is fastest: {best['gain']:.2f}× as fast as without."

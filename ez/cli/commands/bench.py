@@ -1,15 +1,19 @@
 """Time whole searches, beside mctx and LightZero where they are installed.
 
-ez bench                                          every standard case
-ez bench standard go                              some of them
-ez bench --roots 512 --actions 6 --model mlp      your own shape
-ez bench --quality                                regrets and errors, where the answers are known
-ez bench --quality wide --simulations 50          the same for one family and one budget
-ez bench --scaling                                threads, more roots, more simulations
+ez bench                                           every standard case
+ez bench standard go                               some of them
+ez bench --roots 512 --actions 6 --model mlp       your own shape
+ez bench --model package.module:factory --roots 4  your own model, and its fastest speculate
+ez bench --quality                                 regrets and errors, where the answers are known
+ez bench --quality wide --simulations 50           the same for one family and one budget
+ez bench --scaling                                 threads, more roots, more simulations
+
+A factory takes the number of roots, and returns (search, model, root).
 """
 
 import argparse
 import json
+import os
 import sys
 from dataclasses import replace
 from typing import Any
@@ -17,6 +21,11 @@ from typing import Any
 Tables = dict[str, list[dict[str, Any]]]
 
 _SHAPE_FLAGS = ("model", "roots", "actions", "simulations", "top", "leaves_per_call")
+_SETTINGS = {
+    "simulations": "num_simulations",
+    "top": "num_top_actions",
+    "leaves_per_call": "leaves_per_call",
+}
 # The tables that are printed under a title. --json also has each problem's own figures.
 _TITLES = {
     "families": "Means over a family's problems, in units of the spread of Q",
@@ -39,7 +48,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "cases", nargs="*", metavar="CASE", help="or with --quality, a family (default: all)"
     )
     shape = parser.add_argument_group('your own shape, as changes to a CASE or to "standard"')
-    shape.add_argument("--model", help="table, masked, mlp, continuous, conv, resnet or control")
+    shape.add_argument(
+        "--model",
+        help="table, masked, mlp, continuous, conv, resnet, control, or package.module:factory",
+    )
     shape.add_argument("--roots", type=_positive, metavar="N")
     shape.add_argument("--actions", type=_positive, metavar="N", help="or action dimensions")
     shape.add_argument("--simulations", type=_positive, metavar="N")
@@ -54,11 +66,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ez.bench import report
+    from ez.bench import report, speculation
 
     changes = {name: getattr(args, name) for name in _SHAPE_FLAGS if getattr(args, name)}
-    measure = _quality if args.quality else _scaling if args.scaling else _cases
-    tables = measure(args, changes)
+    if args.quality:
+        tables = _quality(args, changes)
+    elif args.scaling:
+        tables = _scaling(args, changes)
+    elif ":" in (args.model or ""):
+        tables = _own_model(args, changes)
+    else:
+        tables = _cases(args, changes)
     if args.json:
         print(json.dumps({"machine": report.machine(), **tables}))
         return
@@ -69,6 +87,8 @@ def run(args: argparse.Namespace) -> None:
             print(_TITLES[name], end="\n\n")
         shown = map(report.speed_row if name == "cases" else report.with_errors, rows)
         print(report.table(shown), end="\n\n")
+    if "speculation" in tables:
+        print(speculation.advice(tables["speculation"]), end="\n\n")
     print(report.machine_line())
 
 
@@ -95,12 +115,26 @@ def _scaling(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
     return measure_scaling(args.rounds)
 
 
+def _own_model(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
+    from ez.bench.own_model import time_own_model
+
+    _refuse(changes, "your own model", "model", "roots", *_SETTINGS)
+    if args.cases:
+        raise ValueError("A CASE does not apply to your own model")
+    sys.path.append(os.getcwd())  # An installed command would not look there by itself.
+    settings = {_SETTINGS[flag]: value for flag, value in changes.items() if flag in _SETTINGS}
+    return {"speculation": time_own_model(args.model, args.roots or 1, args.rounds, **settings)}
+
+
 def _cases(args: argparse.Namespace, changes: dict[str, Any]) -> Tables:
     from ez.bench.cases import CASES, MODELS
     from ez.bench.speed import time_case
 
     if args.model not in (None, *MODELS):
-        raise ValueError(f"There is no model {args.model!r}. The models are {', '.join(MODELS)}.")
+        raise ValueError(
+            f"There is no model {args.model!r}. The models are {', '.join(MODELS)}, "
+            "and your own as package.module:factory."
+        )
     names = args.cases or (["standard"] if changes else list(CASES))
     for name in names:
         if name not in CASES:
