@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .mcts.core.headers import get_include
     from .mcts.core.records import Root, Step, Stochastic
     from .mcts.samplers import CategoricalSampler, GaussianSampler
-    from .mcts.searches import GumbelSearch, PUCTSearch, Search
+    from .mcts.searches import BeliefSearch, GumbelSearch, PUCTSearch, Search
     from .mcts.states.objects import Objects
     from .mcts.tree.result import Result
     from .mcts.tree.search_tree import SearchTree
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     __version__: str
 
 __all__ = [
+    "BeliefSearch",
     "CategoricalSampler",
     "ColoredNoise",
     "GaussianSampler",
@@ -44,6 +45,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "BeliefSearch": ".mcts.searches",
     "CategoricalSampler": ".mcts.samplers",
     "ColoredNoise": ".mcts.colored_noise",
     "GaussianSampler": ".mcts.samplers",

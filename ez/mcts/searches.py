@@ -1,7 +1,7 @@
 """The searches: their settings, and the call that runs them. docs/rules.md has the formulas."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -176,6 +176,14 @@ class Search:
         )
 
 
+def _refuse_leaves_on_device(search: Search, leaves_per_call: int) -> None:
+    if search.tree_device == "cuda" and leaves_per_call > 1:
+        raise ValueError(
+            f'{type(search).__name__} with leaves_per_call above 1 cannot use tree_device="cuda": '
+            "its number of model calls depends on the values, so shapes cannot be fixed"
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class GumbelSearch(Search):
     """Gumbel MuZero's search. It improves the policy even with very few simulations.
@@ -265,11 +273,7 @@ class PUCTSearch(Search):
         )
         if self.fpu_reduction and self.variant != "alphazero":
             raise ValueError('fpu_reduction applies to variant="alphazero" only')
-        if self.tree_device == "cuda" and self.leaves_per_call > 1:
-            raise ValueError(
-                'PUCTSearch with leaves_per_call above 1 cannot use tree_device="cuda": its '
-                "number of model calls depends on the values, so shapes cannot be fixed"
-            )
+        _refuse_leaves_on_device(self, self.leaves_per_call)
 
     def _rule(self) -> Rule:
         noise = (self.dirichlet_alpha, self.dirichlet_fraction)
@@ -279,3 +283,31 @@ class PUCTSearch(Search):
             self.leaves_per_call,
             takes_temperature=True,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeliefSearch(Search):
+    """Keeps a normal belief about each Q, and spends model calls where its doubt matters most.
+
+    It has no constants to tune, and needs no scale of values. Learn from its `Result.value`, which
+    estimates the value of the best play. docs/choosing.md says where it wins and where it loses.
+    `Search` has the other settings, and the call.
+
+    Attributes:
+        leaves_per_call: Simulations of one root in a model call. 4 makes about as many calls as
+            `GumbelSearch`, and decides a little worse than 1. `speculate` is exact.
+    """
+
+    leaves_per_call: int = 1
+
+    # These say how to scale values, which this rule does by itself.
+    variant: str = field(default="mctx", init=False, repr=False)
+    min_max_delta: float = field(default=0.01, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        set_fields(self, leaves_per_call=integer("leaves_per_call", self.leaves_per_call, 1))
+        _refuse_leaves_on_device(self, self.leaves_per_call)
+
+    def _rule(self) -> Rule:
+        return Rule("Belief", (), self.leaves_per_call)

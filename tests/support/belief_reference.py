@@ -60,8 +60,8 @@ def normal_cdf_and_density(x):
 class Belief:
     """`step(state, action)` gives (state, reward, discount, value, logits, legal).
 
-    With `draw_outcome(moves)`, every action leads to an afterstate, and that function names the
-    next outcome to try at the afterstate that those moves reach.
+    With `draw_outcome(moves, unvisited)`, every action leads to an afterstate. That function names
+    the next outcome to try at the afterstate that those moves reach.
     """
 
     def __init__(
@@ -143,9 +143,8 @@ class Belief:
                 node = node.children[action]
                 continue
             if node.is_afterstate:
-                action = self.draw_outcome(
-                    [above.action for above in reversed(node.line[:-1])], len(node.children)
-                )
+                moves = [above.action for above in reversed(node.line[:-1])]
+                action = self.draw_outcome(moves, node.unvisited)
             is_afterstate = self.draw_outcome is not None and not node.is_afterstate
             node.children[action] = Node(parent=node, action=action, is_afterstate=is_afterstate)
             return node.children[action]
@@ -210,7 +209,7 @@ class Belief:
             M, Z, node.w = self.maximum(m, z)
 
         at_root = node.parent is None
-        node.P = {a: (w * (1 - w if at_root else 1) + 1e-8) * z[a] for a, w in node.w.items()}
+        node.P = {a: (w * (1 - w if at_root else 1) + 1e-4) * z[a] for a, w in node.w.items()}
         if None in node.P and not (at_root or node.is_afterstate):
             node.P[None] /= 2
         noise = SIGMA2 * (1 + NU * M**2 / (SIGMA2 + Z)) / (1 + NU)

@@ -40,7 +40,7 @@ struct Gumbel : DefaultRule {
   // has visited already. No other action can win a place in the first round.
   static EZ_FN void prepare(const Tree& tree, const float* given_noise) {
     const int considered = smaller(int(settings(tree).num_top_actions), tree.status.num_legal);
-    const float* noise = draw_noise(tree, given_noise);
+    const float* noise = set_gumbel_noise(tree, given_noise);
     Contender* ranking = contenders(tree);
     const int wanted = worth_ranking(considered, tree.header.budget);
     int count = find_top_actions(tree.root_row(), noise, wanted, ranking);
@@ -202,22 +202,6 @@ struct Gumbel : DefaultRule {
       total += child.weight;
     }
     return {fresh, total};
-  }
-
-  // Fills the root's row of noise, and returns it.
-  static EZ_FN const float* draw_noise(const Tree& tree, const float* given_noise) {
-    const Stream stream(tree.header.key, Purpose::kRootNoise);
-    const int width = tree.root_row().width();
-    const bool draws = draws_root_noise(tree);
-    float* noise = tree.root_noise();
-    for (int first = 0; first < width; first += kLanes) {
-      if (given_noise != nullptr) {
-        store(noise + first, load_some(given_noise + first, width - first, 0.0f));
-      } else {
-        store(noise + first, draws ? stream.gumbel(lane_counters(first)) : splat(0.0f));
-      }
-    }
-    return noise;
   }
 
   static EZ_FN bool is_lost(const Tree& tree, const Contender& contender) {

@@ -1,6 +1,7 @@
 // The rules that a batch can be searched with. A search's Python class names one of them.
 #pragma once
 
+#include "belief.h"
 #include "gumbel.h"
 #include "puct.h"
 
@@ -9,4 +10,5 @@
   RULE(GumbelEfficientZero) \
   RULE(PuctMctx)            \
   RULE(PuctEfficientZero)   \
-  RULE(PuctAlphaZero)
+  RULE(PuctAlphaZero)       \
+  RULE(Belief)

@@ -102,10 +102,11 @@ struct Puct : DefaultRule {
     return choice;
   }
 
-  EZ_FN void pass_afterstate(const Tree& tree, const Node& node) {
+  EZ_FN Choice select_outcome(const Tree& tree, const Node& node) {
     if (kVariant == Variant::kEfficientZero) {
       carry_mean_q(node, Survey(tree, node));
     }
+    return draw_outcome(tree, node);
   }
 
   static EZ_INLINE_FN void back_up(const Tree& tree, int leaf) {

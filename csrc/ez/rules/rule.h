@@ -57,8 +57,10 @@ struct DefaultRule {
   // At a node without children. For any other than its likeliest action, call weigh_actions first.
   static EZ_FN int first_action(const Tree&, const Node& node) { return node.fresh_action; }
 
-  // In place of `select`, as chance takes this step.
-  EZ_FN void pass_afterstate(const Tree&, const Node&) {}
+  // In place of `select`, at an afterstate.
+  EZ_FN Choice select_outcome(const Tree& tree, const Node& node) {
+    return draw_outcome(tree, node);
+  }
 
   // Undoes what choosing a leaf did to its path. The search will not go on.
   static EZ_FN void withdraw(const Tree&, int /*leaf*/) {}
@@ -88,6 +90,22 @@ template <class Rule>
 EZ_FN RuleSizes rule_sizes(const Forest& forest) {
   static_assert(sizeof(typename Rule::Settings) <= sizeof forest.settings.rule_settings);
   return {Rule::kNodeBytes, int64(sizeof(typename Rule::TreeData)) + Rule::array_bytes(forest)};
+}
+
+// Fills the root's row of noise with the caller's, with draws if it explores, or else with zeros.
+EZ_FN const float* set_gumbel_noise(const Tree& tree, const float* given_noise) {
+  const Stream stream(tree.header.key, Purpose::kRootNoise);
+  const int width = tree.root_row().width();
+  const bool draws = draws_root_noise(tree);
+  float* noise = tree.root_noise();
+  for (int first = 0; first < width; first += kLanes) {
+    if (given_noise != nullptr) {
+      store(noise + first, load_some(given_noise + first, width - first, 0.0f));
+    } else {
+      store(noise + first, draws ? stream.gumbel(lane_counters(first)) : splat(0.0f));
+    }
+  }
+  return noise;
 }
 
 // Draws a column in proportion to policy^(1 / temperature), by the Gumbel-max trick. `largest` is

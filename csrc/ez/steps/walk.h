@@ -46,8 +46,7 @@ EZ_INLINE_FN bool descend(const Tree& tree, Place& place) {
         choice = rule.select(tree, node);
       }
     } else if (has_actions(node)) {
-      rule.pass_afterstate(tree, node);
-      choice = draw_outcome(tree, node);
+      choice = rule.select_outcome(tree, node);
     }
     if (choice.action == kNone) {
       return false;

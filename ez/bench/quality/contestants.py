@@ -30,10 +30,8 @@ Contestant = Callable[[Problem, int], Answer | None]
 BASELINE = "Gumbel"
 
 
-def search_with(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer | None:
+def search_with(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer:
     tables, meter = problem.tables, ModelMeter()
-    if settings.get("solver") and problem.world.discount > 0:
-        return None
     model: Any = meter.watch(tables.step)
     if problem.world.has_chance:
         model = ez.Stochastic(
@@ -41,9 +39,14 @@ def search_with(kind: Any, problem: Problem, budget: int, **settings: Any) -> An
         )
     search = kind(num_simulations=budget, discount=problem.world.discount, **settings)
     result = search(model, tables.root(problem.roots), explore=False, seed=0)
-    arrays = (result.action, result.policy, result.value, (result.policy * result.q_values).sum(1))
+    arrays = (result.action, result.policy, result.value, result.policy_value)
     action, policy, value, policy_value = (array.numpy() for array in arrays)
     return Answer(action, policy, value, policy_value, meter.rows / len(problem.roots))
+
+
+def search_game(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer | None:
+    """For settings that are meant for board games."""
+    return search_with(kind, problem, budget, **settings) if problem.world.discount < 0 else None
 
 
 @cache
@@ -115,4 +118,13 @@ OURS: dict[str, Contestant] = {
     "Gumbel, efficientzero": partial(search_with, ez.GumbelSearch, variant="efficientzero"),
     "PUCT": partial(search_with, ez.PUCTSearch),
     "PUCT, efficientzero": partial(search_with, ez.PUCTSearch, variant="efficientzero"),
+    "PUCT, alphazero": partial(search_with, ez.PUCTSearch, variant="alphazero"),
+    "Belief": partial(search_with, ez.BeliefSearch),
+    "Belief, 4 leaves": partial(search_with, ez.BeliefSearch, leaves_per_call=4),
+    "Gumbel, unscaled": partial(search_game, ez.GumbelSearch, rescale_values=False),
+    "Gumbel, solver": partial(search_game, ez.GumbelSearch, solver=True),
+    "PUCT, alphazero, solver": partial(
+        search_game, ez.PUCTSearch, variant="alphazero", solver=True
+    ),
+    "Belief, solver": partial(search_game, ez.BeliefSearch, solver=True),
 }

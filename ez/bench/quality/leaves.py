@@ -13,9 +13,7 @@ from .scores import measures, standard_error
 
 def compare_leaves(problem: Problem) -> list[dict[str, Any]]:
     def regrets(kind: Any, budget: int, **settings: Any) -> np.ndarray:
-        answer = search_with(kind, problem, budget, **settings)
-        assert answer is not None
-        return measures(problem, answer)["regret"]
+        return measures(problem, search_with(kind, problem, budget, **settings))["regret"]
 
     prior = float(regrets(ez.GumbelSearch, 0).mean())
     contests: list[tuple[Any, int, int | None, dict[str, int]]] = [
