@@ -14,11 +14,10 @@ from .measure import Trial, alternate, timed
 from .memory import peak_bytes
 
 
-def _tree_work(workload: Workload, threads: int) -> Trial:
+def tree_work(workload: Workload, search: ez.Search) -> Trial:
     """The time inside `ez.Trees` alone, without the model and the states."""
     case = workload.case
     root: Any = workload.root
-    search = ez.GumbelSearch(num_simulations=case.simulations, discount=DISCOUNT, threads=threads)
 
     def trial() -> float:
         start = time.perf_counter()
@@ -69,7 +68,10 @@ def _growth(small: Case, large: Case, rounds: int) -> dict[str, Any]:
 def measure_scaling(rounds: int) -> dict[str, list[dict[str, Any]]]:
     """Gains from a second thread of ours, with torch's left alone; and tenfold sizes."""
     reanalyze = Workload(CASES["reanalyze"])
-    pairs = {"reanalyze, tree work": [_tree_work(reanalyze, threads) for threads in (1, 2)]}
+    search = ez.GumbelSearch(num_simulations=reanalyze.case.simulations, discount=DISCOUNT)
+    pairs = {
+        "reanalyze, tree work": [tree_work(reanalyze, replace(search, threads=n)) for n in (1, 2)]
+    }
     for case in CASES.values():
         if not case.adapter:
             workload = Workload(case)
