@@ -91,11 +91,17 @@ def test_a_ratio_is_a_geometric_mean_and_its_error_is_that_of_repeats():
     assert errors.mean() == pytest.approx(means.std(), rel=0.15)
 
 
+def test_searches_that_revisit_endings_still_spend_their_rows():
+    problem = Problem("random-game", "even", 256)
+    assert contestants.simulate(ez.GumbelSearch, problem, 50).rows < 40
+    assert contestants.search_with(ez.GumbelSearch, problem, 50).rows == pytest.approx(50, abs=2.5)
+
+
 def test_mctx_decides_as_its_variant_of_ours():
     pytest.importorskip("mctx")
     problem = Problem("random-game", "even", 32)
     theirs = contestants.search_with_mctx(problem, 8, gumbel=True)
-    ours = contestants.search_with(ez.GumbelSearch, problem, 8, leaves_per_call=1)
+    ours = contestants.simulate(ez.GumbelSearch, problem, 8, leaves_per_call=1)
     np.testing.assert_array_equal(theirs.action, ours.action)
     np.testing.assert_allclose(theirs.value, ours.value, atol=1e-5)
 

@@ -1,6 +1,7 @@
 """The searches that are compared. None explores, and all have their default constants."""
 
 import importlib.util
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -21,27 +22,44 @@ class Answer(NamedTuple):
     value: np.ndarray
     policy_value: np.ndarray | None
     rows: float
-    """The model rows that a root took, on average. Revisiting an ending takes none."""
+    """The model rows that a root took, on average."""
 
 
-# From a problem and a budget. None stands for a problem that the search cannot take.
+# From a problem and a budget of model rows. None stands for a problem that the search cannot take.
 Contestant = Callable[[Problem, int], Answer | None]
 
 BASELINE = "Gumbel"
 
+_PILOT_ROOTS = 128
+_MOST_SIMULATIONS_PER_ROW = 4
 
-def search_with(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer:
+
+def simulate(
+    kind: Any, problem: Problem, simulations: int, num_roots: int | None = None, **settings: Any
+) -> Answer:
+    roots = problem.roots[:num_roots]
     tables, meter = problem.tables, ModelMeter()
     model: Any = meter.watch(tables.step)
     if problem.world.has_chance:
         model = ez.Stochastic(
             decision=meter.watch(tables.decide), chance=meter.watch(tables.resolve)
         )
-    search = kind(num_simulations=budget, discount=problem.world.discount, **settings)
-    result = search(model, tables.root(problem.roots), explore=False, seed=0)
+    search = kind(num_simulations=simulations, discount=problem.world.discount, **settings)
+    result = search(model, tables.root(roots), explore=False, seed=0)
     arrays = (result.action, result.policy, result.value, result.policy_value)
     action, policy, value, policy_value = (array.numpy() for array in arrays)
-    return Answer(action, policy, value, policy_value, meter.rows / len(problem.roots))
+    return Answer(action, policy, value, policy_value, meter.rows / len(roots))
+
+
+def search_with(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer:
+    """Revisiting an ending takes no row, so a search gets more simulations to spend its budget."""
+    simulations, most = budget, _MOST_SIMULATIONS_PER_ROW * budget
+    while problem.world.done.any() and simulations < most:
+        rows = simulate(kind, problem, simulations, _PILOT_ROOTS, **settings).rows
+        if rows >= 0.98 * budget:
+            break
+        simulations = min(most, math.ceil(simulations * budget / rows))
+    return simulate(kind, problem, simulations, **settings)
 
 
 def search_game(kind: Any, problem: Problem, budget: int, **settings: Any) -> Answer | None:

@@ -6,14 +6,14 @@ import numpy as np
 
 import ez
 
-from .contestants import search_with
+from .contestants import simulate
 from .problems import Problem
 from .scores import measures, standard_error
 
 
 def compare_leaves(problem: Problem) -> list[dict[str, Any]]:
     def regrets(kind: Any, budget: int, **settings: Any) -> np.ndarray:
-        return measures(problem, search_with(kind, problem, budget, **settings))["regret"]
+        return measures(problem, simulate(kind, problem, budget, **settings))["regret"]
 
     prior = float(regrets(ez.GumbelSearch, 0).mean())
     contests: list[tuple[Any, int, int | None, dict[str, int]]] = [
