@@ -43,6 +43,10 @@ SIGNATURES = [
         f"{SHARED}, c_init=1.25, c_base=19652, dirichlet_alpha=0.3, dirichlet_fraction=0.25, "
         "leaves_per_call=1, fpu_reduction=0",
     ),
+    (
+        ez.BeliefSearch,
+        SHARED.replace("variant='mctx', min_max_delta=0.01, ", "") + ", leaves_per_call=1",
+    ),
     (ez.GumbelSearch.__call__, CALL),
     (ez.PUCTSearch.__call__, CALL),
     (ez.ValuePrefix, "fn, horizon=5"),
@@ -102,8 +106,9 @@ SIGNATURES = [
 
 
 def test_the_names():
-    names = """CategoricalSampler ColoredNoise GaussianSampler GumbelSearch Objects PUCTSearch
-        Result Root Search SearchTree Step Stochastic Trees ValuePrefix get_include load_policy"""
+    names = """BeliefSearch CategoricalSampler ColoredNoise GaussianSampler GumbelSearch Objects
+        PUCTSearch Result Root Search SearchTree Step Stochastic Trees ValuePrefix get_include
+        load_policy"""
     assert ez.__all__ == names.split()
     assert all(callable(getattr(ez, name)) for name in ez.__all__)
 

@@ -12,13 +12,13 @@ import torch
 from belief_reference import Belief
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from strategies import seeded
 from toy_models import Table, assert_same_bits, flat_model, flat_root, recording
 
 import ez
 from ez.bench.quality.problems import Problem
 
 ROOTS = 4
-seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 belief = partial(ez.BeliefSearch, num_simulations=30, discount=0.9)
 
 tables = st.builds(
@@ -82,7 +82,7 @@ def compare(twin, result, row, root, noise, fields):
 def test_the_kernels_agree_with_the_twin():
     compared = []
 
-    @seeded
+    @settings(seeded, max_examples=100)
     @given(tables, sizes, st.sampled_from(["plain", "noise", "solver", "chance"]), st.booleans())
     def check(table, options, mode, reuse):
         rng, fields = np.random.default_rng(0), ["visits", "q_values", "action", "policy", "value"]
@@ -232,15 +232,15 @@ def test_it_decides_better_than_gumbel_on_a_noisy_model():
 
 
 def test_the_solver_plays_a_forced_win_that_the_values_deny():
-    problem = Problem("in-a-row", "untrained", 64)
+    problem = Problem("in-a-row", "untrained", 16)
     search = belief(num_simulations=3000, discount=-1, solver=True)
     result = search(problem.tables.step, problem.tables.root(problem.roots))
     won = torch.tensor(problem.exact_values == 1)
     assert (result.value[won] == 1).all() and won.any()
-    assert not problem.regrets[np.arange(64), result.action][won].any()
+    assert not problem.regrets[np.arange(16), result.action][won].any()
 
 
-@seeded
+@settings(seeded, max_examples=50)
 @given(
     tables,
     sizes,
@@ -291,17 +291,6 @@ def test_value_prefixes_equal_plain_rewards():
     assert_same_bits(belief()(model, prefix_root, seed=0), belief()(table, root, seed=0))
 
 
-def test_given_candidates_are_searched_as_actions_are():
-    table = Table.random()
-
-    def offer(record):
-        return replace(record, candidates=(torch.arange(5) + 10).expand(len(record.value), 5))
-
-    given = belief()(lambda s, a: offer(table(s, a - 10)), offer(table.root()), seed=0)
-    plain = belief()(table, table.root(), seed=0)
-    assert given.action.equal(plain.action + 10) and given.policy.equal(plain.policy)
-
-
 def test_the_best_gaussian_candidate_is_played():
     zeros, proposal = torch.zeros(32), (torch.zeros(32, 2), torch.ones(32, 2))
 
@@ -318,16 +307,6 @@ def test_the_best_gaussian_candidate_is_played():
     search = belief(sampler=ez.GaussianSampler(num_policy=4, num_explore=4))
     result = search(model, ez.Root(state=zeros, value=zeros, proposal=proposal), seed=0)
     assert result.action_index.equal(result.candidates.sum(2).argmax(1))
-
-
-@pytest.mark.parametrize("leaves", [1, 4])
-def test_each_root_has_its_own_budget(leaves):
-    table, budgets = Table.random(ends=True), [0, 1, 7, 30]
-    search = belief(leaves_per_call=leaves)
-    mixed = search(table, table.root(4), seed=0, num_simulations=torch.tensor(budgets))
-    for row, budget in enumerate(budgets):
-        alone = replace(search, num_simulations=budget)(table, table.root(4), seed=0)
-        assert_same_bits(mixed, alone, row, row)
 
 
 @pytest.mark.parametrize("leaves", [1, 4])

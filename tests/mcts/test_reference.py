@@ -7,7 +7,7 @@ import torch
 from games import Game
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from strategies import features, searches, seeded, tables
+from strategies import features, searches_by_visits, seeded, tables
 
 import ez
 
@@ -60,20 +60,20 @@ def play_and_compare(search, game, moves, noisy):
 
 
 @settings(seeded, max_examples=200)
-@given(searches(), tables, st.booleans())
+@given(searches_by_visits(), tables, st.booleans())
 def test_one_search_matches(make, table, noisy):
     play_and_compare(make(), Game(table), 1, noisy)
 
 
 @settings(seeded, max_examples=250)
-@given(searches(), tables, features, st.booleans(), st.booleans())
+@given(searches_by_visits(), tables, features, st.booleans(), st.booleans())
 def test_any_subset_of_chance_sampler_prefixes_and_reuse_matches(make, table, subset, reuse, noisy):
     game = Game(table, **subset)
     play_and_compare(make(**game.settings), game, 3 if reuse else 1, noisy)
 
 
 @settings(seeded, max_examples=100)
-@given(searches(), tables, features, st.booleans())
+@given(searches_by_visits(), tables, features, st.booleans())
 def test_the_solver_matches(make, table, subset, reuse):
     game = Game(table, **subset, pays_at_the_end=True)
     play_and_compare(make(**game.settings, solver=True), game, 3 if reuse else 1, noisy=False)

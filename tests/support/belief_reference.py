@@ -1,4 +1,4 @@
-"""The belief rule of docs/rules.md in slow, plain Python, one tree at a time, in float64.
+"""The belief rule of docs/belief.md in slow, plain Python, one tree at a time, in float64.
 
 It imports nothing from `ez`. `closest_call` records how near any decision came to a tie, where
 float32 may rightly decide otherwise.
@@ -11,8 +11,7 @@ import numpy as np
 from reference import mask, softmax
 
 SIGMA2, RHO2, OUTCOME_RHO2 = 0.15, 0.15, 1.0
-TAU0, LEAST_TAU, LAMBDA = 0.35, 0.1, 48
-KAPPA, OMEGA, NU, EPSILON = 1.5, 6, 0.1, 1e-6
+TAU, KAPPA, OMEGA, NU, EPSILON = 2, 1.5, 6, 0.1, 1e-6
 
 
 @dataclass(eq=False)
@@ -51,6 +50,11 @@ class Node:
     def Q(self):
         return self.r + self.d * self.V
 
+    def advantage(self, action):
+        """As the prior has it."""
+        logit = self.logits[action]
+        return 0 if self.is_afterstate else TAU * logit / (TAU - logit)
+
 
 def normal_cdf_and_density(x):
     cdf = (1 + math.tanh((1.5976 * x + 0.070566 * x**3) / 2)) / 2
@@ -87,7 +91,7 @@ class Belief:
             return dict(action=-1, policy=zeros, visits=zeros, value=value, q_values=zeros + value)
         if self.root is None:
             self.root = Node()
-            self.deltas, self.Sxx, self.Sxy, self.s, self.tau = [], 0, 0, 0, TAU0
+            self.deltas, self.s = [], 0
         root = self.root
         root.state, root.v, root.logits = state, value, logits - logits.max()
         root.proven = False
@@ -151,7 +155,6 @@ class Belief:
 
     def answer(self, leaf):
         node = leaf.parent
-        older = [child for child in node.children.values() if child.logits is not None]
         leaf.state, leaf.r, leaf.d, v, logits, legal = self.step(node.state, leaf.action)
         leaf.logits = mask(logits, legal if leaf.d else np.zeros(len(logits)))
         if leaf.unvisited:
@@ -160,18 +163,8 @@ class Belief:
         if self.solver:
             self.prove(leaf)
 
-        def delta(child):
-            return child.r + child.d * child.v - node.v
-
-        self.deltas.append(delta(leaf))
-        if (k := len(older)) and not node.is_afterstate:
-            x = node.logits[leaf.action] - np.mean([node.logits[child.action] for child in older])
-            y = delta(leaf) - np.mean([delta(child) for child in older])
-            self.Sxx += x * x * k / (k + 1)
-            self.Sxy += x * y * k / (k + 1)
+        self.deltas.append(leaf.r + leaf.d * leaf.v - node.v)
         self.s = np.std([0, *self.deltas], ddof=1)
-        if self.s > 0:
-            self.tau = max(LEAST_TAU, (LAMBDA * TAU0 + self.Sxy / self.s) / (LAMBDA + self.Sxx))
 
     def prove(self, leaf):
         """For games without chance. The root is never proven, as its search goes on."""
@@ -184,8 +177,8 @@ class Belief:
     def update(self, node):
         if node.proven:
             return
-        rho2, tau = (OUTCOME_RHO2, 0) if node.is_afterstate else (RHO2, self.tau)
-        expected = {a: tau * node.logits[a] for a in [*node.children, *node.unvisited]}
+        rho2 = OUTCOME_RHO2 if node.is_afterstate else RHO2
+        expected = {a: node.advantage(a) for a in [*node.children, *node.unvisited]}
         q, u, h = {}, {}, {}
         for a, child in node.children.items():
             q[a] = np.clip((child.Q - node.v) / self.s, -1e6, 1e6) if self.s else 0
@@ -233,7 +226,7 @@ class Belief:
     def result(self, noise):
         """Before the solver has its say."""
         root, actions = self.root, range(len(self.root.logits))
-        means = {a: root.c + self.tau * root.logits[a] for a in root.unvisited}
+        means = {a: root.c + root.advantage(a) for a in root.unvisited}
         means |= {a: root.m[a] for a in root.children}
         chances = {a: root.w[a] for a in root.children}
         for a in root.unvisited:

@@ -59,6 +59,14 @@ def _puct(variant, **more):
 
 def searches():
     """Functions that make a search, and take settings to add or replace."""
+    shared = {name: values for name, values in _SHARED.items() if name != "min_max_delta"}
+    leaves = st.sampled_from([1, 4, 2])
+    belief = st.builds(partial, st.just(ez.BeliefSearch), leaves_per_call=leaves, **shared)
+    return searches_by_visits() | belief
+
+
+def searches_by_visits():
+    """Those whose twin is reference.py."""
     gumbel = st.builds(
         partial,
         st.just(_gumbel),

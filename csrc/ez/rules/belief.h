@@ -1,5 +1,5 @@
 // The belief rule. It keeps a normal belief about each Q, backs up their expected maximum, and
-// expands where doubt matters most. Every simulation makes a node. docs/rules.md has the formulas.
+// expands where doubt matters most. Every simulation makes a node. docs/belief.md has the formulas.
 //
 // Beliefs are relative to their node's v, in a unit that each tree estimates for itself. So no
 // constant depends on the scale of the rewards.
@@ -40,9 +40,7 @@ struct Belief : DefaultRule {
   static constexpr float kValueNoise = 0.15f;     // σ², of a predicted value.
   static constexpr float kActionSpread = 0.15f;   // ρ², of a Q around what its logit says.
   static constexpr float kOutcomeSpread = 1.0f;   // The same, of an outcome around its afterstate.
-  static constexpr float kFirstSlope = 0.35f;     // τ₀, the value of one logit before any evidence.
-  static constexpr float kLeastSlope = 0.1f;      // A few noisy values must not discredit a prior.
-  static constexpr float kSlopeInertia = 48.0f;   // λ, the evidence that τ₀ is worth.
+  static constexpr float kPriorReach = 2.0f;      // τ, the most that a low logit costs.
   static constexpr float kLevelWeight = 1.5f;     // κ, the children that a node's own v is worth.
   static constexpr float kFreshDoubt = 6.0f;      // ω, as one unvisited action stands for them all.
   static constexpr float kOutlierCaution = 0.1f;  // ν, how much less a surprising value is trusted.
@@ -68,12 +66,7 @@ struct Belief : DefaultRule {
     double count = 0.0;
     double sum = 0.0;
     double sum_of_squares = 0.0;
-    // For their regression on the logits, among siblings.
-    double logit_squares = 0.0;
-    double products = 0.0;
-
-    float unit = 0.0f;          // s
-    float slope = kFirstSlope;  // τ
+    float unit = 0.0f;  // s
 
     // Of the root's last update.
     float level = 0.0f;
@@ -166,7 +159,7 @@ struct Belief : DefaultRule {
     const TreeData& own = scale(tree);
     const Row row = tree.root_row();
     const auto expected = [&](float logit) {
-      return logit > -kInfinity ? own.level + own.slope * logit : 0.0f;
+      return logit > -kInfinity ? own.level + prior_advantage(logit) : 0.0f;
     };
     const float value = tree.root().value;
     for (int column = 0; column < row.width(); ++column) {
@@ -293,47 +286,30 @@ struct Belief : DefaultRule {
     return drawn.action;
   }
 
-  // Takes a new leaf's surprise into the unit and the slope.
+  // What a logit says of its action's Q, against the likeliest action's. It is bounded, so that a
+  // prior can be trusted where it is moderate, and still be overruled where it is sure and wrong.
+  static EZ_INLINE_FN float prior_advantage(float logit) {
+    return kPriorReach * kPriorReach / (kPriorReach - logit) - kPriorReach;
+  }
+
+  // Takes a new leaf's surprise into the unit.
   static EZ_INLINE_FN void learn_scale(const Tree& tree, const Node& leaf) {
-    const auto predicted_q = [&](const Node& node) {
-      return node.reward + double(node.discount) * data(tree, node).predicted;
-    };
     TreeData& own = scale(tree);
-    const Node& parent = tree.nodes[leaf.parent];
-    const double surprise = predicted_q(leaf) - data(tree, parent).predicted;
+    const double predicted_q = leaf.reward + double(leaf.discount) * data(tree, leaf).predicted;
+    const double surprise = predicted_q - data(tree, tree.nodes[leaf.parent]).predicted;
     own.count += 1.0;
     own.sum += surprise;
     own.sum_of_squares += surprise * surprise;
-
-    // Welford's step, against the means of the older siblings.
-    double logit_gap = 0.0;
-    double q_gap = 0.0;
-    double older = 0.0;
-    for (const Node& sibling : Children{tree.nodes, leaf.next_sibling}) {
-      logit_gap += leaf.logit - sibling.logit;
-      q_gap += predicted_q(leaf) - predicted_q(sibling);
-      older += 1.0;
-    }
-    if (older > 0.0 && parent.kind != kAfterstate) {
-      const double share = logit_gap / (older * (older + 1.0));
-      own.logit_squares += share * logit_gap;
-      own.products += share * q_gap;
-    }
 
     // One more surprise of 0 is counted in the mean, so that a single one gives a unit.
     const double squares = own.sum_of_squares - own.sum * own.sum / (own.count + 1.0);
     const double unit = square_root(larger(0.0, squares) / own.count);
     own.unit = unit > 1e-30 ? float(unit) : 0.0f;
-    if (own.unit > 0.0f) {
-      const double evidence = kSlopeInertia * kFirstSlope + own.products / unit;
-      own.slope = larger(kLeastSlope, float(evidence / (kSlopeInertia + own.logit_squares)));
-    }
   }
 
   // What a node's children say together about the level of its Q.
   struct Survey {
     float spread;
-    float slope;
     float level = 0.0f;  // c
     float precision;     // H
     int eldest = kNone;
@@ -343,13 +319,12 @@ struct Belief : DefaultRule {
       const TreeData& own = scale(tree);
       const float per_unit = own.unit > 0.0f ? 1.0f / own.unit : 0.0f;
       spread = node.kind == kAfterstate ? kOutcomeSpread : kActionSpread;
-      slope = node.kind == kAfterstate ? 0.0f : own.slope;
       precision = kLevelWeight / (kValueNoise + spread);
       for (const Node& child : tree.children(node)) {
         NodeData& below = data(tree, child);
         // The bounds keep squares finite where a kept tree meets a very different root.
         const float q = smaller(1e6f, larger(-1e6f, (child.q() - node.value) * per_unit));
-        const float surprise = q - slope * child.logit;
+        const float surprise = q - (node.kind == kAfterstate ? 0.0f : prior_advantage(child.logit));
         const float caution = 1.0f + kOutlierCaution * surprise * surprise;
         below.q = {q, child.discount * child.discount * below.variance * caution};
         below.younger_sibling = eldest;
@@ -363,9 +338,9 @@ struct Belief : DefaultRule {
     }
 
     // Draws what a child says towards what its siblings and its logit lead one to expect.
-    EZ_INLINE_FN Normal temper(Normal said, float logit) const {
+    EZ_INLINE_FN Normal temper(Normal said, float advantage) const {
       const float doubt = said.variance / (said.variance + spread);
-      return {said.mean + doubt * (level + slope * logit - said.mean), doubt * spread + 1e-6f};
+      return {said.mean + doubt * (level + advantage - said.mean), doubt * spread + 1e-6f};
     }
   };
 
@@ -373,7 +348,7 @@ struct Belief : DefaultRule {
     Normal best = {};
     for (int index = survey.eldest; index != kNone;) {
       NodeData& below = data(tree, tree.nodes[index]);
-      below.q = survey.temper(below.q, tree.nodes[index].logit);
+      below.q = survey.temper(below.q, prior_advantage(tree.nodes[index].logit));
       if (index == survey.eldest) {
         best = below.q;
         below.chance = 1.0f;
@@ -385,7 +360,7 @@ struct Belief : DefaultRule {
 
     float fresh_chance = 0.0f;
     if (node.fresh_action != kNone) {
-      const Normal fresh = {survey.level + survey.slope * node.fresh_logit,
+      const Normal fresh = {survey.level + prior_advantage(node.fresh_logit),
                             kActionSpread + kFreshDoubt / survey.precision};
       fresh_chance = survey.eldest == kNone ? 1.0f : take_maximum(best, fresh);
       // Below the root, going deeper is worth more than going wider.

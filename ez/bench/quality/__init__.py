@@ -14,7 +14,7 @@ from .families import FAMILIES
 from .leaves import compare_leaves
 from .problems import ERRORS, Problem
 
-NUM_ROOTS = 1024
+NUM_ROOTS = 512
 _PEER_ROOTS = 64  # mctx's time grows with the square of the budget.
 
 

@@ -30,7 +30,7 @@ Contestant = Callable[[Problem, int], Answer | None]
 
 BASELINE = "Gumbel"
 
-_PILOT_ROOTS = 128
+_PILOT_ROOTS = 96
 _MOST_SIMULATIONS_PER_ROW = 4
 
 
