@@ -1,0 +1,111 @@
+"""Self-play in an OpenSpiel game on its true rules, as in AlphaZero. It needs the openspiel extra.
+
+The states are OpenSpiel's own objects, and trees are kept between moves. As in KataGo, most moves
+get a short search, and a few get a full one, which explores and gives a training target.
+
+    python examples/05_open_spiel.py [GAME] [GAMES]
+"""
+
+import random
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyspiel
+
+import ez
+
+SEARCH = ez.PUCTSearch(num_simulations=200, discount=-1, variant="alphazero", solver=True)
+
+
+class Model:
+    """The game's rules. A random playout and a uniform prior stand where a network would."""
+
+    def __init__(self, game: pyspiel.Game, seed: int = 0) -> None:
+        self.game, self.random = game, random.Random(seed)
+
+    def playout(self, state: pyspiel.State) -> float:
+        end = state.clone()
+        while not end.is_terminal():
+            end.apply_action(self.random.choice(end.legal_actions()))
+        return end.player_return(state.current_player())
+
+    def predict(self, states: Sequence[pyspiel.State]) -> dict[str, Any]:
+        value = np.zeros(len(states))
+        legal = np.zeros((len(states), self.game.num_distinct_actions()), bool)
+        for row, state in enumerate(states):
+            if not state.is_terminal():
+                value[row] = self.playout(state)
+                legal[row, state.legal_actions()] = True
+        logits = np.zeros(legal.shape)
+        return {"state": ez.Objects(states), "value": value, "logits": logits, "legal": legal}
+
+    def __call__(self, parents: Sequence[pyspiel.State], actions: Any) -> ez.Step:
+        children = [parent.child(a) for parent, a in zip(parents, actions.tolist(), strict=True)]
+        moves = [(p.current_player(), child) for p, child in zip(parents, children, strict=True)]
+        return ez.Step(
+            reward=np.array([child.player_return(mover) for mover, child in moves]),
+            # In some games a player may move again.
+            discount=np.array([1 if child.current_player() == me else -1 for me, child in moves]),
+            done=np.array([child.is_terminal() for child in children]),
+            **self.predict(children),
+        )
+
+
+def self_play(
+    model: Model, games: int, *, short: int = 30, full_share: float = 0.25, seconds: float = 0.5
+) -> tuple[list[pyspiel.State], list[tuple[pyspiel.State, Any]]]:
+    """The final states, and each position of a full search with its policy target."""
+    rng = np.random.default_rng(0)
+    states = [model.game.new_initial_state() for _ in range(games)]
+    tree, targets = None, []
+    while not all(state.is_terminal() for state in states):
+        full = rng.random(games) < full_share
+        result = SEARCH(
+            model,
+            ez.Root(**model.predict(states)),  # A finished game has no legal action, and rests.
+            tree=tree,
+            keep_tree=True,
+            num_simulations=np.where(full, SEARCH.num_simulations, short),
+            explore=full,
+            time_limit=seconds,
+            seed=rng.integers(2**63),
+        )
+        tree = result.tree.advance(result.action)
+        for row, action in enumerate(result.action.tolist()):
+            if action >= 0:
+                if full[row]:
+                    targets.append((states[row], result.policy[row]))
+                states[row] = states[row].child(action)  # Never apply_action: the tree shares it.
+    return states, targets
+
+
+def load(name: str) -> pyspiel.Game:
+    game, kinds = pyspiel.load_game(name), pyspiel.GameType
+    kind = game.get_type()
+    needs = {
+        "have two players": game.num_players() == 2,
+        "be played in turns": kind.dynamics == kinds.Dynamics.SEQUENTIAL,
+        "have no chance": kind.chance_mode == kinds.ChanceMode.DETERMINISTIC,
+        "hide nothing": kind.information == kinds.Information.PERFECT_INFORMATION,
+        "be zero-sum": kind.utility == kinds.Utility.ZERO_SUM,
+        "pay only at the end": kind.reward_model == kinds.RewardModel.TERMINAL,
+        "pay at most 1": game.max_utility() <= 1,
+    }
+    if unmet := [need for need, met in needs.items() if not met]:
+        sys.exit(f"For this example, {name} must {' and '.join(unmet)}.")
+    return game
+
+
+def main(name: str = "connect_four", games: int | str = 16) -> None:
+    ends, targets = self_play(Model(load(name)), int(games))
+    returns = Counter(end.player_return(0) for end in ends)
+    print(f"The last game:\n{ends[-1]}")
+    print(f"The first player won {returns[1]}, drew {returns[0]} and lost {returns[-1]}.")
+    print(f"{len(targets)} of {sum(end.move_number() for end in ends)} moves gave a target.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
