@@ -102,12 +102,21 @@ def table_episodes(table: pa.Table) -> Iterator[Episode]:
         raise BadEpisodesError(f"cannot read the table of episodes: {one_line(error)}") from error
 
 
-def read_folder(folder: Path) -> Iterator[Episode]:
-    """Streams the episodes of every Parquet file in a folder, in order of name."""
-    paths = sorted(folder.glob("*.parquet"))
+def is_episode_file(name: str) -> bool:
+    """Not a hidden one, such as the "._0.parquet" that macOS leaves beside a copied file."""
+    return name.endswith(".parquet") and not name.startswith(".")
+
+
+def episode_files(folder: Path) -> list[Path]:
+    """In order of name."""
+    paths = sorted(path for path in folder.glob("*") if is_episode_file(path.name))
     if not paths:
         raise FileNotFoundError(f"there are no .parquet files in {folder}")
-    for path in paths:
+    return paths
+
+
+def read_folder(folder: Path) -> Iterator[Episode]:
+    for path in episode_files(folder):
         yield from read_episodes(path)
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import fs
 
+from ..data.episodes import is_episode_file
 from ..data.files import flush_to_disk, locked_folder, writing
 
 # pyarrow's dataset reader ignores names that start with a dot.
@@ -53,8 +54,7 @@ class Location:
         return self.system.open_input_file(self.path)
 
     def parquet_names(self) -> list[str]:
-        names = self._file_names()
-        return [name for name in names if name.endswith(".parquet") and not name.startswith(".")]
+        return list(filter(is_episode_file, self._file_names()))
 
     @contextmanager
     def create_atomically(self) -> Iterator[pa.NativeFile]:

@@ -16,7 +16,7 @@ import torch
 from test_episode_files import foreign_columns, read_columns
 
 from ez.data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from ez.data.episodes import Episode, read_episodes, write_episodes
+from ez.data.episodes import Episode, read_episodes, read_folder, write_episodes
 
 RELEASED = Path(__file__).parents[1] / "compat" / "release-0.1"
 
@@ -102,6 +102,12 @@ def test_a_footer_on_which_pyarrow_would_abort_gets_one_line(tmp_path):
     assert zlib.crc32(data) != zlib.crc32(stream.getvalue())
     with pytest.raises(ValueError, match="cannot read episodes"):
         list(read_episodes(io.BytesIO(data)))
+
+
+def test_a_folders_hidden_files_are_not_episodes(tmp_path):
+    write_episodes(tmp_path / "0.parquet", [episode_of(np.zeros((3, 1), np.float32))])
+    (tmp_path / "._0.parquet").write_bytes(b"Mac OS X")
+    assert [len(episode) for episode in read_folder(tmp_path)] == [2]
 
 
 def test_a_flag_that_is_nan_is_missing(tmp_path):
