@@ -1,7 +1,9 @@
 """Checkpoints with damaged bytes, and version 1 files, which have no checksum, with odd headers."""
 
+import importlib
 import json
 import math
+import sys
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -11,12 +13,20 @@ from damage import RELEASED, Case, damaged
 
 from ez.data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from ez.reanalyze.planner import find_factory
+from ez.train.policy import load_policy
+from ez.train.runs.evaluation import restored
 
 FILES = sorted(RELEASED.glob("**/*.safetensors"))
 ODD_VALUES = [None, True, -1, 0, 1, 3, 0.5, 10**9, 10**30, math.nan, math.inf, "", "x", "F64"]
 ODD_VALUES += ["BOOL", "BF16", "I32", "resnet", [], [0], [2**40, 2**40], [[1]], {}, {"x": 1}]
 
 torch.set_num_threads(1)
+sys.path.append(str(RELEASED.parents[1] / "support"))
+for tasks in ("toy_tasks", "small_problems"):  # They register the stored runs' environments.
+    importlib.import_module(tasks)
+for file in FILES:  # So that no case pays for an import.
+    with restored(file):
+        pass
 
 
 def make_case(rng: Random, folder: Path) -> Case:
@@ -31,14 +41,22 @@ def make_case(rng: Random, folder: Path) -> Case:
         changed = len(header).to_bytes(8, "little") + header + sound[header_end(sound) :]
     path.unlink(missing_ok=True)  # An earlier case's tensors may still map it.
     path.write_bytes(changed)
+    use = rng.choice([as_reanalyze_does, as_eval_does, load_policy])
 
     def read() -> Checkpoint:
-        checkpoint = load_checkpoint(path)
-        if checkpoint.config.get("learner") == "efficientzero":
-            find_factory(None)(path, torch.device("cpu"))  # Builds the network and its search.
-        return checkpoint
+        use(path)
+        return load_checkpoint(path)
 
     return read, lambda checkpoint: verify(checkpoint, sound if has_checksum else changed)
+
+
+def as_reanalyze_does(path: Path) -> None:
+    find_factory(None)(path, torch.device("cpu"))
+
+
+def as_eval_does(path: Path) -> None:
+    with restored(path):
+        pass
 
 
 def header_end(data: bytes) -> int:

@@ -66,7 +66,7 @@ def plain_value(rng: Random, depth: int = 0) -> Any:
 
 
 def too_much(rng: Random) -> str:
-    size = rng.choice([3, 10, 40, 600] * 50 + [5000, 60_000])
+    size = rng.choice([3, 10, 40, 600] * 50 + [5000, 30_000, 60_000])
     match rng.randrange(4):
         case 0:
             return "[" * size + "]" * size

@@ -27,14 +27,15 @@ def error_line(capsys, *arguments):
         ("env: &a [*a]", "nested more than 32 levels"),
         ("env: " + "[" * 40 + "]" * 40, "nested more than 32 levels"),
         ("env: " + "[" * 600 + "]" * 600, "nested more than 32 levels"),
-        ("#" * 2**18, "larger than a config may be, 128 KiB"),
+        ("#" * 2**18, "larger than a config may be, 64 KiB"),
         ("env: A\nenv_kwargs: {a: !!set {1}}", "has a value of type set in line 2"),
         ("env: A\nenv_kwargs: {a: {1: 2}}", "has a key that is not text in line 2"),
         ('env: "\\U99999999"', "not valid YAML"),
+        ('env: A\nenv_kwargs: {"\\ud800": 1}', "surrogates not allowed"),
         ("# Mine\nenv:\xa0A\nsteps: 9", "line 2 has a no-break space"),
         ("env: A\nsearch:\n\xa0\xa0num_simulations: 9", "line 3 has a no-break space"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_config_past_a_limit(tmp_path, capsys, text, message):
     (tmp_path / "a.yaml").write_text(text, encoding="utf-8")

@@ -13,12 +13,13 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tag import Tag
 
 from ...data.checkpoint import FILE_NAME
 from ...data.files import one_line
 
-MOST_BYTES = 2**17
+MOST_BYTES = 2**16  # The parser takes seconds for a list of numbers that fills this.
 MOST_DEPTH = 32
 MOST_REPEATED = 2**17  # Characters that aliases may add. A few nested ones can stand for billions.
 
@@ -47,6 +48,15 @@ class _Resolver(VersionedResolver):
             return Tag(suffix=_TAG + _WORDS[value])
         tag = super().resolve(kind, value, implicit)
         return Tag(suffix=_TAG + "str") if tag in (_TAG + "timestamp", _TAG + "value") else tag
+
+
+class _Scanner(Scanner):
+    """Stops at the limit: it reads far ahead of the parser, at a cost that grows with the depth."""
+
+    def fetch_more_tokens(self) -> Any:
+        if self.flow_level > MOST_DEPTH + 1:
+            raise _RefusedError(_TOO_DEEP)
+        return super().fetch_more_tokens()
 
 
 def stock_configs() -> dict[str, Path]:
@@ -105,7 +115,7 @@ def _quoted(value: Any) -> Any:
 
 def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth: int = 0) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Resolver = resolver
+    yaml.Scanner, yaml.Resolver = _Scanner, resolver
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Such as of an anchor defined twice, which is legal.
@@ -113,7 +123,10 @@ def _parse_yaml(text: str | bytes, origin: str, resolver: Any = _Resolver, depth
                 return None
             _check_nodes(document, depth)
             values = yaml.constructor.construct_document(document)
-        return json.loads(json.dumps(values))  # As a run stores it, with no part shared by aliases.
+        # As a run stores it, with no part shared by aliases.
+        values = json.loads(json.dumps(values))
+        json.dumps(values, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.
+        return values
     except (_RefusedError, RecursionError) as error:
         reason = error if isinstance(error, _RefusedError) else _TOO_DEEP
         raise ValueError(one_line(f"{origin} {reason}")) from error
