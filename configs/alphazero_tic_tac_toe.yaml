@@ -3,16 +3,19 @@ learner: alphazero
 env: open_spiel:tic_tac_toe
 opponent: perfect
 opening_moves: 4
-steps: 80000
+steps: 100000
 replay_capacity: 30000
 eval_every: 10000
 eval_episodes: 400
+stop_return: 0
 checkpoint_every: 50000
-updates_per_round: 4
+updates_per_round: 12
 batch_size: 256
 learning_rate: 3e-3
 search:
   num_simulations: 16
+  eval_simulations: 50
+  c_scale: 0.5
 network:
   hidden_size: 128
   bins: 3

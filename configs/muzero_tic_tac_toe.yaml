@@ -3,17 +3,19 @@ learner: muzero
 env: open_spiel:tic_tac_toe
 opponent: perfect
 opening_moves: 4
-steps: 200000
+steps: 120000
 replay_capacity: 30000
-eval_every: 20000
+eval_every: 10000
 eval_episodes: 400
+stop_return: -0.03
 checkpoint_every: 50000
 unroll_steps: 3
-updates_per_round: 6
+updates_per_round: 10
 batch_size: 256
 learning_rate: 3e-3
 search:
   num_simulations: 16
+  c_scale: 0.5
 network:
   hidden_size: 128
   bins: 3
