@@ -68,7 +68,11 @@ class AlphaZeroAgent(GameAgent):
 
     def root(self, observation: Mapping[str, Any]) -> "ez.Root":
         states = [self.game.after(moves) for moves in observation[MOVES][:, -1].tolist()]
-        return replace(super().root(observation), state=ez.Objects(states))
+        if any(state.is_terminal() for state in states):
+            raise ValueError(f"column '{MOVES}' ends the game, but its row is not terminated")
+        # The rules decide, and not a stored mask: some games crash on an illegal move.
+        root = super().root({**observation, "legal": self.game.legal(states)[:, None]})
+        return replace(root, state=ez.Objects(states))
 
     def _step(self, state: Any, action: Tensor) -> "ez.Step":
         game, children, rewards, signs = self.game, [], [], []

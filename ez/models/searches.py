@@ -8,6 +8,7 @@ from .settings import RULE_KEYS, AgentSettings
 from .spaces import Spaces
 
 _LEAST_VALUE_RANGE = 0.01  # In the rewards' unit.
+_LARGEST_SETTING = 1e15  # That a search takes.
 
 
 def make_sampler(settings: AgentSettings, spaces: Spaces) -> "ez.GaussianSampler":
@@ -37,7 +38,7 @@ def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> 
     options |= {key: getattr(search, key) for key in RULE_KEYS[search.rule]}
     if search.rule == "belief":
         return ez.BeliefSearch(**options)
-    options["min_max_delta"] = _LEAST_VALUE_RANGE * reward_unit
+    options["min_max_delta"] = min(_LEAST_VALUE_RANGE * reward_unit, _LARGEST_SETTING)
     if search.rule == "puct":
         return ez.PUCTSearch(**options)
     return ez.GumbelSearch(num_top_actions=search.num_top_actions, **options)

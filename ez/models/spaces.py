@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
 
 
 class Stream(NamedTuple):
     """One array of an observation, for a single frame."""
 
-    shape: tuple[int, ...]
+    shape: tuple[PositiveInt, ...]
     dtype: str
 
     @property
@@ -22,11 +22,18 @@ class Stream(NamedTuple):
 
 
 class Spaces(BaseModel, frozen=True):
-    observations: dict[str, Stream]  # By column name: "observation" or "observation.NAME".
-    num_actions: int = 0  # 0 for continuous actions, which have bounds instead.
+    # By column name: "observation" or "observation.NAME".
+    observations: dict[str, Stream] = Field(min_length=1)
+    num_actions: NonNegativeInt = 0  # 0 for continuous actions, which have bounds instead.
     low: tuple[float, ...] = ()
     high: tuple[float, ...] = ()
     tables: tuple[str, ...] = ()  # Streams with an image's shape that are read as vectors.
+
+    @model_validator(mode="after")
+    def _check_actions(self) -> "Spaces":
+        if len(self.low) != len(self.high) or bool(self.num_actions) == bool(self.low):
+            raise ValueError("there must be a number of actions, or else two bounds for each")
+        return self
 
     def same_task(self, other: "Spaces") -> bool:
         """Whether observations and actions agree, however a network reads them."""

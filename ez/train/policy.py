@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..data.checkpoint import Checkpoint, load_checkpoint
+from ..data.checkpoint import Checkpoint
 from ..data.episodes import Observation
 from ..models.agent import Agent, agent_class, load_weights
 from ..models.board_games import BOARD
 from ..models.model_free import BarePolicy
 from ..models.spaces import Spaces
 from .acting.self_play import SelfPlay
-from .config import stored_config
+from .config import open_checkpoint, stored_config
 from .envs.environment import named_arrays
 from .envs.wrappers import shrink_screen
 from .learners import learner_module
@@ -79,4 +79,4 @@ def load_policy(checkpoint: str | Path) -> Policy:
     and a value. That of a self-play run takes an OpenSpiel state. It can be pickled, and
     fits `ez.sim.UCTSearch(policy=...)`.
     """
-    return Policy(load_checkpoint(checkpoint))
+    return Policy(open_checkpoint(checkpoint))

@@ -83,7 +83,8 @@ class Table(gym.Env):
 
 
 class Mortal(toy_tasks.Noise):
-    """Kills its process in the third step of an episode, once for each file in `marks`."""
+    """Kills its process in the third step of an episode, once for each file die-* in `marks`.
+    With die-oom, it runs out of memory instead."""
 
     def __init__(self, marks):
         super().__init__()
@@ -92,9 +93,11 @@ class Mortal(toy_tasks.Noise):
     def step(self, action):
         for mark in self.marks.glob("die-*") if self.time == 2 else ():
             try:
-                mark.rename(mark.with_name(f"died-{os.getpid()}"))
+                mark.rename(mark.with_name(f"died-{os.getpid()}-{mark.name}"))
             except FileNotFoundError:  # Another actor took it.
                 continue
+            if mark.name == "die-oom":
+                raise MemoryError
             os.kill(os.getpid(), signal.SIGKILL)
         return super().step(action)
 

@@ -49,6 +49,8 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "env_kwargs.actions=box search.num_simulations=0 search_targets=false",
         "search.rule=puct search.leaves_per_call=2 search.reuse=true precision=bfloat16",
         "search.reuse=true search.speculate=3 network.value_prefix=true env_kwargs.actions=box",
+        "search.rule=belief search.reuse=true env_kwargs.masked=true",
+        "search.rule=belief env_kwargs.actions=box",
         "precision=float16 priority_exponent=1 search.eval_simulations=0",
         "env_kwargs.observations=dict augment=true frame_stack=2",
         "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
@@ -157,6 +159,7 @@ def test_augmentation_moves_a_stack_as_one_in_every_direction(shape):
         ("rule: gumbel, variant: mctx, rescale_values: false", "Gumbel", {"rescale_values": False}),
         ("rule: puct, variant: alphazero, fpu_reduction: 0.5", "PUCT", {"fpu_reduction": 0.5}),
         ("rule: puct, c_init: 2, dirichlet_alpha: 1", "PUCT", {"c_init": 2, "dirichlet_alpha": 1}),
+        ("rule: belief, leaves_per_call: 3", "Belief", {"leaves_per_call": 3}),
     ],
 )
 def test_the_config_reaches_the_search(keys, kind, settings):

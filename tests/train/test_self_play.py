@@ -72,6 +72,15 @@ def test_the_true_rules_let_an_untrained_network_win_block_and_move_twice():
     assert search(learner, 0, 2, 4, 1, 3).q_values[0, 5] > 0.5
 
 
+def test_the_rules_overrule_a_stored_mask_and_refuse_a_finished_game():
+    agent = untrained("learner=alphazero", TIC_TAC_TOE)[0].agent
+    seen = agent.game.observe([agent.game.after([0, 3, 1, 4])], 9)
+    seen["legal"][:] = True
+    assert agent.root(seen).legal[0].nonzero().flatten().tolist() == [2, 5, 6, 7, 8]
+    with pytest.raises(ValueError, match="ends the game, but its row is not terminated"):
+        agent.root(agent.game.observe([agent.game.after([0, 3, 1, 4, 2])], 9))
+
+
 def test_the_value_to_learn_leaves_out_the_moves_found_to_be_bad():
     """One of five moves wins, and Gumbel tries them all."""
     learner, _ = untrained("learner=alphazero", TIC_TAC_TOE, "search.num_simulations=10")

@@ -64,3 +64,27 @@ def test_targets_of_other_episodes_are_refused(tmp_path, targets):
         train(make_config(OFFLINE | keys), tmp_path / "run")
     with pytest.raises(ValueError, match="targets needs episodes"):
         quick_config(f"targets={targets}")
+
+
+def test_targets_whose_rows_were_moved_are_refused(tmp_path, targets):
+    table = pq.read_table(targets / "lock" / "000000.parquet")
+    pq.write_table(table.sort_by("step"), tmp_path / "000000.parquet")
+    with pytest.raises(ValueError, match="do not follow episode 0"):
+        train(make_config(OFFLINE | {"targets": str(tmp_path)}), tmp_path / "run")
+
+
+def test_the_belief_rule_gives_its_own_value_to_learn(tmp_path):
+    train(quick_config("search.rule=belief", "num_envs=1"), run := tmp_path / "run")
+    ez.reanalyze.run(checkpoint=run, episodes=run / "episodes", out=tmp_path / "targets")
+    file = run / "episodes" / "000000.parquet"
+    (run / "episodes" / "._000000.parquet").touch()  # As macOS leaves them.
+    keys = ["search.rule=belief", f"episodes={run}", f"targets={tmp_path / 'targets'}"]
+    config = quick_config(*keys, "num_envs=1")
+    with open_environments(config, 1) as environments:
+        offline = Run(config, RunFolder(tmp_path / "offline"), environments, None)
+        with offline.open_source(IN_PROCESS):
+            learner = offline.learner
+    values = pq.read_table(tmp_path / "targets" / file.name)["value"].to_pylist()
+    assert learner.targets.search_values[: len(values)].tolist() == values
+    result = learner.player.best(learner.replay.observations(np.arange(4)))
+    assert learner.player.value(result) is result.value

@@ -40,20 +40,21 @@ def address():
 
 
 def test_no_step_is_lost_to_a_killed_actor_or_to_ctrl_c(address, tmp_path, monkeypatch, caplog):
-    (tmp_path / "die-1").touch()
+    for mark in ("die-killed", "die-oom"):
+        (tmp_path / mark).touch()
     run, learn = tmp_path / "run", EfficientZero.learn
 
-    def learn_until_both_faults(learner, env_steps):
-        if env_steps >= 40 and "is replaced" in caplog.text:
+    def learn_until_the_faults(learner, env_steps):
+        if env_steps >= 40 and caplog.text.count("is replaced") == 2:
             os.kill(os.getpid(), signal.SIGINT)
         return learn(learner, env_steps)
 
     keys = [*QUICK, "env=own_modules:Mortal-v0", f"env_kwargs.marks={tmp_path}", "steps=100000"]
     keys += ["train_every=2", "updates_per_round=2", "replay_capacity=16"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="--resume"):
-        patch.setattr(EfficientZero, "learn", learn_until_both_faults)
+        patch.setattr(EfficientZero, "learn", learn_until_the_faults)
         ez.train.run({}, out=run, overrides=keys, ray=address, actors=2)
-    assert len(list(tmp_path.glob("died-*"))) == 1
+    assert len(list(tmp_path.glob("died-*"))) == 2 and "out of memory" in caplog.text
 
     steps = load_checkpoint(run).progress["env_steps"] + 21
     summary = ez.train.resume(run, overrides=[f"steps={steps}"], ray=address, actors=1)

@@ -1,6 +1,13 @@
 """Configs: YAML files with `key=value` overrides, validated by pydantic."""
 
-from .loading import config_text, known_keys, load_config, make_config, stored_config
+from .loading import (
+    config_text,
+    known_keys,
+    load_config,
+    make_config,
+    open_checkpoint,
+    stored_config,
+)
 from .reading import stock_configs
 from .schema import RunConfig
 
@@ -10,6 +17,7 @@ __all__ = [
     "known_keys",
     "load_config",
     "make_config",
+    "open_checkpoint",
     "stock_configs",
     "stored_config",
 ]

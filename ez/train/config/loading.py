@@ -2,18 +2,23 @@
 
 import difflib
 import reprlib
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from ...data.checkpoint import Checkpoint, load_checkpoint, understanding
+from ...data.files import one_line
 from ...models.settings import upgraded
+from ...models.spaces import Spaces
 from ..learners import learner_module
 from .reading import read_values, with_overrides, yaml_text
 from .schema import RunConfig
 
 _MOST_PROBLEMS = 5
+_LONGEST_VALUE = 80
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
@@ -28,12 +33,24 @@ def make_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> Run
         return schema.model_validate(values)
     except ValidationError as error:
         problems = (_describe(problem, schema) for problem in error.errors()[:_MOST_PROBLEMS])
-        raise ValueError("; ".join(problems)) from error
+        raise ValueError(one_line("; ".join(problems))) from error
 
 
 def stored_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
     """The config of a checkpoint or a run's folder, whichever version wrote it."""
     return make_config(upgraded(values), overrides)
+
+
+def open_checkpoint(path: str | Path) -> Checkpoint:
+    """A checkpoint whose config and spaces are known to be sound."""
+    checkpoint = load_checkpoint(path)
+    with understanding(path):
+        Spaces(**checkpoint.spaces)
+        try:
+            stored_config(checkpoint.config)
+        except ValueError as error:
+            raise ValueError(f"the config in checkpoint {path}: {error}") from error
+    return checkpoint
 
 
 def config_text(config: RunConfig) -> str:
@@ -61,4 +78,5 @@ def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "model_type":
         message = "this is a section, which holds keys"
-    return f"{key}={reprlib.repr(problem['input'])}: {message}" if key else message
+    given = textwrap.shorten(reprlib.repr(problem["input"]), _LONGEST_VALUE, placeholder=" …")
+    return f"{key}={given}: {message}" if key else message

@@ -21,6 +21,7 @@ from ..envs.wrappers import make_env
 # From observations [B, frame_stack, ...] to actions: int64 [B], or float32 [B, D] within bounds.
 Actor = Callable[[Observation], np.ndarray]
 FUSED = torch.__version__ >= "2.4"  # Before that, optimisers were fused only on a GPU.
+_LARGEST_UNIT = 1e30  # Returns of 10⁸ such rewards still fit a float32.
 
 
 class Learner(nn.Module, ABC):
@@ -96,6 +97,8 @@ class Learner(nn.Module, ABC):
         learned. True in the one round that does so."""
         if self.measured_unit or not (size := self.replay.typical_reward()):
             return False
+        if size > _LARGEST_UNIT:
+            raise ValueError(f"rewards of size {size:.3g} would overflow; scale the rewards down")
         self.measured_unit.fill_(size)
         for module in self.modules():
             if isinstance(module, RewardUnit):

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...data.checkpoint import load_checkpoint, understanding
+from ...data.checkpoint import understanding
 from ...data.files import atomic_path
 from ...data.memory import require_memory
 from ...data.replay import Replay
 from ...models.spaces import Spaces
-from ..config import RunConfig, stored_config
+from ..config import RunConfig, open_checkpoint, stored_config
 from ..envs.environment import Environment, observe, open_all
 from ..learners import learner_module
 from ..learners.base import Actor, Learner
@@ -112,7 +112,7 @@ def restored(path: Path, overrides: Sequence[str] = ()) -> Iterator[Learner]:
     for override in overrides:
         if override.partition("=")[0].strip().partition(".")[0] in _KEYS_OF_THE_WEIGHTS:
             raise ValueError(f"{override} would change what the checkpoint's weights mean")
-    checkpoint = load_checkpoint(path)
+    checkpoint = open_checkpoint(path)
     values, spaces = checkpoint.config, Spaces(**checkpoint.spaces)
     if values.get("device") != "cpu" and not torch.cuda.is_available():
         values = {key: value for key, value in values.items() if key not in MACHINE_KEYS}

@@ -8,19 +8,21 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from pydantic import NonNegativeInt
+from pydantic.dataclasses import dataclass
 from tqdm import tqdm
 
 from ...data.checkpoint import Checkpoint, load_checkpoint, save_checkpoint, understanding
 from ...data.episodes import Episode, read_episodes, write_episodes
 from ...models.agent import agent_class
 from ...models.spaces import Spaces
-from ..config import RunConfig, stored_config
+from ..config import RunConfig, open_checkpoint, stored_config
 from ..config.reading import read_values
 from ..envs.environment import Environment
 from ..sources.base import Source
@@ -74,9 +76,9 @@ IN_PROCESS = Cluster()
 
 @dataclass
 class Progress:
-    env_steps: int = 0
-    episodes: int = 0
-    episode_files: int = 0
+    env_steps: NonNegativeInt = 0
+    episodes: NonNegativeInt = 0
+    episode_files: NonNegativeInt = 0
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     last_eval_return: float | None = None
@@ -100,7 +102,7 @@ def resume(
             raise ValueError(f"--resume takes only {', '.join(RESUME_KEYS)}; not {override}")
     with folder.locked():
         folder.require_run()
-        checkpoint = load_checkpoint(folder.checkpoint)
+        checkpoint = open_checkpoint(folder.checkpoint)
         return _run(_resumed_config(folder, checkpoint, overrides), folder, checkpoint, cluster)
 
 
@@ -284,7 +286,12 @@ class Run:
         """Environments cannot be restored in general, so running episodes end as truncated."""
         self.learner.restore(checkpoint.tensors)
         if self._best_file.exists():  # After a kill it may be newer than the checkpoint.
-            self._best_return = load_checkpoint(self._best_file).progress["last_eval_return"]
+            try:
+                with understanding(self._best_file):
+                    best = load_checkpoint(self._best_file)
+                    self._best_return = float(best.progress["last_eval_return"])
+            except ValueError as error:
+                raise ValueError(f"{error}; remove it to go on") from error
         if "running_episodes" in checkpoint.tensors:
             parquet = io.BytesIO(checkpoint.tensors["running_episodes"].numpy().tobytes())
             for episode in read_episodes(parquet, str(self.folder.checkpoint)):

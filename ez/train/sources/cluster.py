@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...data.episodes import Observation
+from ...data.files import one_line
 from ...reanalyze.cluster import capacity, connected, ray
 from ..acting.player import Targets
 from ..envs.environment import Environment
@@ -93,10 +94,11 @@ class RayPlay(Play):
         job, steps = self.jobs[ready[0]], 0
         try:
             answer = ray.get(ready[0])
-        except ray.exceptions.RayTaskError as error:
-            raise ValueError(f"on a Ray actor: {error.cause!r}") from error
         except ray.exceptions.RayError as error:
-            self._replace(self.jobs.pop(ready[0]), error)
+            cause = error.cause if isinstance(error, ray.exceptions.RayTaskError) else error
+            if isinstance(cause, ValueError):  # The run's own fault, which any actor would meet.
+                raise ValueError(f"on a Ray actor: {one_line(cause)}") from error
+            self._replace(self.jobs.pop(ready[0]), cause)
             return 0
         if not job.is_start:
             self._deaths = 0
@@ -152,10 +154,11 @@ class RayPlay(Play):
         env.terminated = env.truncated = False
         self.replay.start(lane, frame)
 
-    def _replace(self, job: _Job, error: Exception) -> None:
+    def _replace(self, job: _Job, error: BaseException) -> None:
         ray.kill(job.actor)
         self._deaths += 1
+        reason = f"{type(error).__name__}: {one_line(error)}"
         if self._deaths >= _ATTEMPTS * (len(self.jobs) + 1):
-            raise OSError(f"Ray's actors keep dying: {error}") from error
-        _LOG.warning("a Ray actor died, and is replaced")
+            raise OSError(f"Ray's actors keep failing ({reason})") from error
+        _LOG.warning("a Ray actor failed, and is replaced (%s)", reason)
         self.start_actor(job.lanes)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.episodes import Episode, Observation, read_episodes
+from ...data.episodes import Episode, Observation, episode_files, read_episodes
 from ...data.values import as_stored
 from ...models.spaces import Spaces
 from ..envs.environment import Environment
@@ -47,10 +47,7 @@ def _episode_files(path: Path) -> list[Path]:
     """`path` is a run, a folder of episode files or one file."""
     if (path / "episodes").is_dir():
         path /= "episodes"
-    files = [path] if path.is_file() else sorted(path.glob("*.parquet"))
-    if not files:
-        raise FileNotFoundError(f"there are no .parquet files in {path}")
-    return files
+    return [path] if path.is_file() else episode_files(path)
 
 
 def _fitted(episode: Episode, example: Observation, spaces: Spaces) -> Episode:

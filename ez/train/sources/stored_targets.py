@@ -27,18 +27,25 @@ class TargetFile:
             self._targets = _targets(columns, spaces, origin.settings["search"]["kind"])
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"cannot learn from the targets in {path}: {error}") from error
-        self._row = 0
+        self._path, self._row = path, 0
+        self._episodes, self._steps = columns["episode"], columns["step"]
 
     def next_episode(self, episode: Episode) -> Targets:
-        """The two files have the same rows, in the same order."""
-        start, self._row = self._row, self._row + len(episode) + 1
-        return Targets(*(column[start : self._row] for column in self._targets))
+        """The two files must have the same rows, in the same order."""
+        rows = slice(self._row, self._row + len(episode) + 1)
+        self._row = rows.stop
+        in_order = np.array_equal(self._steps[rows], np.arange(len(episode) + 1))
+        if not (in_order and (self._episodes[rows] == episode.id).all()):
+            raise ValueError(f"the rows of {self._path} do not follow episode {episode.id}")
+        return Targets(*(column[rows] for column in self._targets))
 
 
 def _targets(columns: dict[str, np.ndarray], spaces: Spaces, kind: str) -> Targets:
     """`kind` names the class of the search that made them."""
     policy, network_value = columns["policy"], columns["network_value"]
     rows = np.arange(len(policy))
+    if policy.ndim != 2 or policy.shape != columns["q_values"].shape:
+        raise ValueError("its policy and q_values must be lists of one length")
     if not policy.size:  # The file has only terminal positions.
         return Targets(network_value, network_value, np.zeros((len(rows), spaces.action_size)))
     columns["policy_value"] = (policy * columns["q_values"]).sum(1)

@@ -11,7 +11,6 @@ import torch
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 from torch import Tensor, nn
 
-from ....data.checkpoint import load_checkpoint
 from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import to_tensors
@@ -19,7 +18,7 @@ from ....models.sizes import built_if_it_fits
 from ....models.spaces import Spaces
 from ...acting import games
 from ...acting.payoffs import utility
-from ...config import RunConfig, stored_config
+from ...config import RunConfig, open_checkpoint, stored_config
 from ...config.schema import absolute
 from ...runs.evaluation import make_learner
 from ..base import Actor
@@ -127,7 +126,7 @@ class DiscreteLearner(ModelFreeLearner):
         if not _is_path(name):
             strategy = games.uniform if name == "random" else games.load_script(name)
             return games.everywhere(self.game, strategy)
-        checkpoint = load_checkpoint(name)
+        checkpoint = open_checkpoint(name)
         config = stored_config(checkpoint.config, [f"device={self.config.device}"])
         if config.env != self.config.env or Spaces(**checkpoint.spaces) != self.spaces:
             raise ValueError(f"the opponent {name} was trained on another game, {config.env}")

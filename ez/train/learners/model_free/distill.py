@@ -13,13 +13,13 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ....data.checkpoint import load_checkpoint
 from ....data.episodes import Observation
 from ....data.replay import Replay
 from ....models.encoders import to_tensors
 from ....models.model_free import PolicyValueNetwork
 from ....models.settings import Width
 from ....models.spaces import Spaces
+from ...config import open_checkpoint
 from ...config.schema import AbsolutePath
 from ...policy import load_network
 from ..base import Actor
@@ -60,7 +60,7 @@ class Distillation(DiscreteLearner):
 
     def prepare(self, envs: Sequence[gym.Env]) -> None:
         super().prepare(envs)
-        checkpoint = load_checkpoint(self.config.teacher)
+        checkpoint = open_checkpoint(self.config.teacher)
         taught = checkpoint.config
         if not self.spaces.same_task(Spaces(**checkpoint.spaces)):
             raise ValueError(f"the teacher's {taught['env']} has other observations or actions")
