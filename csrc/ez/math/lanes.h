@@ -15,7 +15,6 @@ EZ_FN unsigned bits_of(float x) { return __float_as_uint(x); }
 EZ_FN float from_bits(unsigned bits) { return __uint_as_float(bits); }
 EZ_FN float square_root(float x) { return sqrtf(x); }
 EZ_FN double square_root(double x) { return sqrt(x); }
-EZ_FN double binary_log(double x) { return log2(x); }
 EZ_FN int lowest_bit(unsigned mask) { return __ffs(mask) - 1; }
 
 #else
@@ -31,7 +30,6 @@ EZ_FN unsigned bits_of(float x) { return reinterpret<unsigned>(x); }
 EZ_FN float from_bits(unsigned bits) { return reinterpret<float>(bits); }
 EZ_FN float square_root(float x) { return __builtin_sqrtf(x); }
 EZ_FN double square_root(double x) { return __builtin_sqrt(x); }
-EZ_FN double binary_log(double x) { return __builtin_log2(x); }
 EZ_FN int lowest_bit(unsigned mask) { return __builtin_ctz(mask); }
 
 #endif

@@ -6,6 +6,26 @@
 
 namespace ez {
 
+EZ_FN int binary_log_rounded_up(int n) {
+  int twos = 0;
+  while ((1 << twos) < n) {
+    twos += 1;
+  }
+  return twos;
+}
+
+// A device's log2 rounds otherwise than the host's, and their schedules must be the same. This is
+// exact for a power of two, and else good to the last place: ln m = 2 artanh s.
+EZ_FN double binary_log(int n) {
+  const int twos = binary_log_rounded_up(n);
+  const double s = double(n - (1 << twos)) / double(n + (1 << twos));
+  double series = 0.0;
+  for (int odd = 35; odd > 0 && s != 0.0; odd -= 2) {
+    series = series * s * s + 1.0 / odd;
+  }
+  return twos + 2.8853900817779268 * s * series;
+}
+
 template <Variant kVariant>
 struct Halving {
   int budget;
@@ -48,15 +68,10 @@ struct Halving {
     if (considered <= 1 || takes_the_rest) {
       return budget;
     }
-    int phases = 1;
-    while ((1 << phases) < considered) {
-      phases += 1;
-    }
-    // A device's log2 of a power of two can be just too small, so it is not asked for that.
-    if (kVariant == Variant::kEfficientZero && considered != 1 << phases) {
+    if (kVariant == Variant::kEfficientZero) {
       return larger(1, int(budget / (binary_log(considered) * width)));
     }
-    return larger(1, budget / phases / width);
+    return larger(1, budget / binary_log_rounded_up(considered) / width);
   }
 };
 
