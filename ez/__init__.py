@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .mcts.colored_noise import ColoredNoise
     from .mcts.core.headers import get_include
     from .mcts.core.records import Root, Step, Stochastic
+    from .mcts.cuda.graphs import free_graphs
     from .mcts.samplers import CategoricalSampler, GaussianSampler
     from .mcts.searches import BeliefSearch, GumbelSearch, PUCTSearch, Search
     from .mcts.states.objects import Objects
@@ -40,6 +41,7 @@ __all__ = [
     "Stochastic",
     "Trees",
     "ValuePrefix",
+    "free_graphs",
     "get_include",
     "load_policy",
 ]
@@ -60,6 +62,7 @@ _HOMES = {
     "Stochastic": ".mcts.core.records",
     "Trees": ".mcts.trees",
     "ValuePrefix": ".mcts.value_prefix",
+    "free_graphs": ".mcts.cuda.graphs",
     "get_include": ".mcts.core.headers",
     "load_policy": ".train.policy",
 }

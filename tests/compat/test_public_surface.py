@@ -81,6 +81,7 @@ SIGNATURES = [
     (SearchTree.to_dot, VIEW),
     (SearchTree.to_html, VIEW),
     (ez.get_include, ""),
+    (ez.free_graphs, ""),
     (CyMCTS, "num_actions, **settings"),
     (CyMCTS.search, f"{THEIRS}, use_gumble_noise=True, temperature=1.0, verbose=0, **unknown"),
     (
@@ -107,8 +108,8 @@ SIGNATURES = [
 
 def test_the_names():
     names = """BeliefSearch CategoricalSampler ColoredNoise GaussianSampler GumbelSearch Objects
-        PUCTSearch Result Root Search SearchTree Step Stochastic Trees ValuePrefix get_include
-        load_policy"""
+        PUCTSearch Result Root Search SearchTree Step Stochastic Trees ValuePrefix free_graphs
+        get_include load_policy"""
     assert ez.__all__ == names.split()
     assert all(callable(getattr(ez, name)) for name in ez.__all__)
 

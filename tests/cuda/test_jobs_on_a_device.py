@@ -86,3 +86,18 @@ def test_an_update_reads_from_the_device_at_most_once(device, name, tmp_path, mo
     of_updates = [[line for line in r if not any(s in line for s in searches)] for r in rounds[-3:]]
     reads = min(of_updates, key=len)  # One round also reads the rewards' unit.
     assert len(reads) <= 1, " ".join(reads)
+
+
+@pytest.mark.filterwarnings("error:cuda_graph")
+def test_training_and_reanalysis_search_in_graphs_that_they_reuse(device, tmp_path):
+    run = tmp_path / "run"
+    train(
+        "efficientzero-frames",
+        run,
+        "tree_device=cuda",
+        "cuda_graph=true",
+        "search.num_simulations=2",
+    )
+    folders = ("--checkpoint", run, "--episodes", run / "episodes", "--out", tmp_path / "out")
+    ez("reanalyze", *folders, "--device", "cuda", "--tree-device", "cuda", "--cuda-graph")
+    assert 0 < device.captures < device.launches.count("finish") / 4

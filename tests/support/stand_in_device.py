@@ -22,7 +22,7 @@ from unittest import mock
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_flatten, tree_map
+from torch.utils._pytree import tree_map
 
 CUDA = torch.device("cuda", 0)
 
@@ -55,7 +55,11 @@ def _mark(tensor, is_marked=True):
 
 
 def _tensors(nest):
-    return [leaf for leaf in tree_flatten(nest)[0] if isinstance(leaf, torch.Tensor)]
+    """Runs several times for every operation, so torch's pytrees would be too slow."""
+    if isinstance(nest, (tuple, list, dict)):
+        parts = nest.values() if isinstance(nest, dict) else nest
+        return [tensor for part in parts for tensor in _tensors(part)]
+    return [nest] if isinstance(nest, torch.Tensor) else []
 
 
 def _is_cuda(device):

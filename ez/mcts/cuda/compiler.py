@@ -1,18 +1,23 @@
 """Compiles the CUDA kernels with NVRTC, so that users need no toolkit. It needs no GPU either."""
 
 import hashlib
+import logging
 import os
-import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock
 
 from ..core.headers import get_include
 
 KERNELS = ("start", "choose", "backup", "finish")
 
+_LOG = logging.getLogger(__name__)
+_OLDEST_CAPABILITY = 70  # For __grid_constant__.
 _OPTIONS = (
     "--std=c++17",
     "--fmad=false",  # The arithmetic then rounds as it does on the host.
@@ -63,22 +68,48 @@ def compile_kernels(rule: str, architecture: str) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def cached_cubin(rule: str, architecture: str) -> bytes:
-    """Cubins are kept in $XDG_CACHE_HOME/ez, under a hash of all that they are made from."""
+def architecture_for(capability: int) -> str:
+    """A card that is newer than NVRTC gets PTX, which its driver translates."""
+    known = unwrap(bindings("nvrtc").nvrtcGetSupportedArchs())
+    if capability in known and capability >= _OLDEST_CAPABILITY:
+        return f"sm_{capability}"
+    if older := [each for each in known if _OLDEST_CAPABILITY <= each < capability]:
+        return f"compute_{max(older)}"
+    least = max(min(known), _OLDEST_CAPABILITY)
+    raise ValueError(
+        f'tree_device="cuda" needs a GPU of compute capability {least / 10} or more, and this one '
+        f'has {capability / 10}: use tree_device="cpu"'
+    )
+
+
+def cached_kernels(rule: str, capability: int) -> bytes:
+    """For a card such as 90, which is 9.0. Of many processes that start at once, one compiles."""
+    architecture = architecture_for(capability)
+    path = _cache_path(rule, architecture)
+    with ExitStack() as held:
+        # Without a writable folder, or without locks, each process compiles for itself.
+        with suppress(OSError, NotImplementedError):
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(f"{path}.lock"))
+        with suppress(OSError):
+            return path.read_bytes()
+
+        _LOG.warning("Compiling the CUDA kernels of %s, to be kept in %s", rule, path.parent)
+        image = compile_kernels(rule, architecture)
+        with suppress(OSError):
+            partial = path.with_suffix(f".{uuid4().hex}")
+            partial.write_bytes(image)
+            partial.replace(path)
+        return image
+
+
+def _cache_path(rule: str, architecture: str) -> Path:
+    """Its name has a hash of all that the kernels are made from."""
     include = Path(get_include())
     version = bindings("nvrtc").nvrtcVersion()[1:]
     digest = hashlib.sha256(repr((version, _OPTIONS)).encode())
     for source in sorted([*include.glob("ez/**/*.h"), *include.glob("cuda/*.cu")]):
         digest.update(source.read_bytes())
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ez"
-    path = folder / f"kernels-{rule}-{architecture}-{digest.hexdigest()[:24]}.cubin"
-    with suppress(OSError):
-        return path.read_bytes()
-
-    cubin = compile_kernels(rule, architecture)
-    with suppress(OSError):  # A read-only home only costs a compilation in each process.
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
-            partial.write(cubin)
-        os.replace(partial.name, path)  # Atomic, as many workers may start at once.
-    return cubin
+    return folder / f"kernels-{rule}-{architecture}-{digest.hexdigest()[:24]}.bin"

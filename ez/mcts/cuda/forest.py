@@ -1,6 +1,6 @@
 """Trees on the model's device. Between `start` and `check`, nothing waits for the host."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from ..core.tensors import TORCH_DTYPES, conform_on
 from ..host import _engine
 from ..host.faults import STATUS, raise_first_fault
 from ..host.forest import gaussian_bounds
+from .schedules import Demand, Schedule
 
 # (kernel, number of trees, the bytes of each argument). The kernels are in csrc/cuda/kernels.cu.
 Launch = Callable[[str, int, tuple[bytes, ...]], None]
@@ -37,8 +38,8 @@ class DeviceForest:
     ) -> None:
         assert plan.leaf_actions is not None
         self.plan = plan
-        self.legal_counts: set[int] = set()
-        """The numbers of legal actions that the live roots have, after `start`."""
+        self.demands: set[Demand] = set()
+        """Those of the roots that have any searching to do, after `start`."""
         self._leaf_actions = plan.leaf_actions
         self._device = device
         self._launch = launch
@@ -63,21 +64,21 @@ class DeviceForest:
 
     def start(self, root: Root, options: Options) -> None:
         self._bad_masks.zero_()
+        budgets = np.broadcast_to(np.asarray(options.num_simulations, INDEX), self.plan.num_roots)
         reader = Reader(self._conform, self.plan.num_roots, self.plan.root_actions)
         root, options = self._with_bool_masks(reader.root(root)), reader.options(options)
         self._run("start", self._storage.pack_roots(root, options))
         num_legal = self.check("Root")["num_legal"]
-        live = np.flatnonzero(num_legal)
+        live = np.flatnonzero((num_legal > 0) & (budgets > 0))
         if live.size:
             self._live_tree.fill_(int(live[0]))
-        self.legal_counts = set(np.unique(num_legal[live]).tolist())
+        # As one number for each root, since `unique` is slow on pairs.
+        base = self.plan.root_actions.width + 1
+        codes = np.unique(budgets[live] * base + num_legal[live])
+        self.demands = {Demand(*divmod(code, base)) for code in codes.tolist()}
 
-    def call_widths(self, legal_counts: Iterable[int]) -> list[int]:
-        """The rows per tree in each model call, enough for roots with so many legal actions."""
-        return self._storage.call_widths(legal_counts)
-
-    def begin(self, widths: list[int]) -> None:
-        self._widths = widths[::-1]
+    def begin(self, schedule: Schedule) -> None:
+        self._widths = list(reversed(schedule))
         self._next_slot = self.plan.num_roots
         self._unanswered = None
 

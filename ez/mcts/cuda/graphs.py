@@ -1,97 +1,125 @@
-"""Searches on a device that are captured once and then replayed."""
+"""Keeps the captured searches of recent models, and drops those that would mislead."""
 
 import threading
-from collections.abc import Callable, Hashable
+import warnings
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
-from ..core.models import Wrapper
 from ..core.plan import Plan
-from ..core.records import Model, Options, Root
+from ..core.records import Model
 from ..core.seams import Summary
-from ..states.pool import Example
-from . import runtime
+from ..states.pool import Example, States
 from .forest import DeviceForest
+from .schedules import Schedule
+from .weights import Weights
+
+_MOST_MODELS = 8  # Each holds trees, states and the model's activations on the device.
+_WASTE_TO_WARN_OF = 2  # Captures that served one search each, before the present one.
 
 
-class FixedSearch(Protocol):
-    """The model calls and the summing up: the part of a search that a graph can hold."""
+@dataclass(eq=False)
+class Captures:
+    """The graphs of one model and shape. They share their memory, so they run one at a time."""
 
-    def load(self, root_state: Any) -> None: ...
-    def __call__(self) -> Summary: ...
-
-
-@dataclass
-class _Captures:
-    """The graphs of one model and shape. They share their trees, so they run one at a time."""
-
-    lock: threading.Lock = field(default_factory=threading.Lock)
     forest: DeviceForest | None = None
-    graphs: dict[tuple[int, ...], tuple[FixedSearch, Callable[[], Summary]]] = field(
-        default_factory=dict
+    states: dict[int, States] = field(default_factory=dict)  # By their rows for each tree.
+    graphs: dict[Schedule, tuple[States, Callable[[], Summary]]] = field(default_factory=dict)
+    budgets: frozenset[int] = frozenset()  # All that the roots have had.
+    weights: Weights | None = None
+    searches: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def admit(self, budgets: set[int]) -> None:
+        """The graphs for more budgets will serve in place of those for fewer."""
+        if not budgets <= self.budgets:
+            self.budgets, self.graphs, self.states = self.budgets | budgets, {}, {}
+
+    def weights_have_changed(self) -> bool:
+        return self.weights is not None and self.weights.have_changed()
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[tuple[Model, Hashable], Captures] = OrderedDict()
+        self._wasted = 0
+
+    @contextmanager
+    def use(self, model: Model, setting: Hashable) -> Iterator[Captures]:
+        if not isinstance(model, Hashable):
+            raise TypeError("With cuda_graph=True the model must be hashable, to find its graph")
+        captures = self._find((model, setting))
+        with captures.lock:
+            if captures.weights_have_changed():
+                self._drop(captures, "its weights are replaced, moved or switched between modes")
+                captures.graphs, captures.weights, captures.searches = {}, None, 0
+            yield captures
+            captures.searches += 1
+        if captures.searches == 1 and self._count_twins(captures, setting) >= _WASTE_TO_WARN_OF:
+            _warn("it is a new object each time, as a fresh lambda is. Make it once, and keep it")
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._wasted = 0
+
+    def _find(self, key: tuple[Model, Hashable]) -> Captures:
+        with self._lock:
+            captures = self._entries.setdefault(key, Captures())
+            self._entries.move_to_end(key)
+            if len(self._entries) > _MOST_MODELS:
+                _, oldest = self._entries.popitem(last=False)
+                self._drop(oldest, f"more than {_MOST_MODELS} models or shapes take turns")
+            return captures
+
+    def _drop(self, captures: Captures, cause: str) -> None:
+        self._wasted = self._wasted + 1 if captures.searches == 1 else 0
+        if self._wasted == _WASTE_TO_WARN_OF:
+            _warn(cause)
+
+    def _count_twins(self, captures: Captures, setting: Hashable) -> int:
+        """Models with the same code and weights, whose graphs were never used again."""
+        with self._lock:
+            others = [other for key, other in self._entries.items() if key[1] == setting]
+        return sum(
+            other is not captures and other.searches == 1 and other.weights == captures.weights
+            for other in others
+        )
+
+
+def _warn(cause: str) -> None:
+    warnings.warn(
+        "cuda_graph=True captures this model anew for every search, which is slower than no "
+        f"graph: {cause}.",
+        RuntimeWarning,
+        stacklevel=2,
     )
 
 
-@lru_cache(maxsize=8)  # Each holds a state pool and the model's activations on the device.
-def _captures_for(key: Hashable) -> _Captures:
-    return _Captures()
+cache = _Cache()
 
 
-def graph_key(plan: Plan, model: Model, example: Example, device: torch.device) -> Hashable:
-    """Everything that a capture fixes and that we can see."""
-    if not isinstance(model, Hashable):
-        raise TypeError("With cuda_graph=True the model must be hashable, to find its graph again")
+def free_graphs() -> None:
+    """Frees every graph that `cuda_graph=True` has captured, with its trees, states and model.
+
+    Their memory goes back to torch's allocator. The next search captures its graph again.
+    """
+    cache.clear()
+
+
+def setting_of(plan: Plan, example: Example, device: torch.device) -> tuple[Any, ...]:
+    """All that a capture fixes, besides the model."""
     state = tuple((path, leaf.shape, leaf.dtype) for path, leaf in example.leaves.items())
-    function = model.fn if isinstance(model, Wrapper) else model
-    owner = getattr(function, "__self__", function)
-    key: Any = (
-        model,
-        getattr(owner, "training", None),
-        plan,
-        (type(example.state), state, device),
-        torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type),
-        torch.is_inference_mode_enabled(),
-    )
-    return key
+    modes = (_autocast_dtype(), torch.is_inference_mode_enabled())
+    return plan, type(example.state), state, device, modes
 
 
-def replay(
-    key: Hashable,
-    make_forest: Callable[[], DeviceForest],
-    make_search: Callable[[DeviceForest, list[int]], FixedSearch],
-    root: Root,
-    options: Options,
-    device: torch.device,
-) -> Summary:
-    captures = _captures_for(key)
-    with captures.lock:
-        forest = captures.forest = captures.forest or make_forest()
-        forest.start(root, options)
-        widths = _widths_to_capture(forest)
-
-        if tuple(widths) not in captures.graphs:
-            search = make_search(forest, widths)
-            search.load(root.state)
-            search()  # Libraries set themselves up on first use, which a capture does not allow.
-            forest.check()
-            forest.start(root, options)
-            captures.graphs[tuple(widths)] = search, runtime.capture(search, device)
-            forest.start(root, options)
-
-        search, run_graph = captures.graphs[tuple(widths)]
-        search.load(root.state)
-        summary = Summary._make(None if each is None else each.clone() for each in run_graph())
-        forest.check()
-        return summary
-
-
-def _widths_to_capture(forest: DeviceForest) -> list[int]:
-    widths = forest.call_widths(forest.legal_counts)
-    most = forest.plan.root_actions.width
-    if not widths or widths == forest.call_widths([most]):
-        return widths
-    # One graph that suits every mask, in place of one for each mix of masks.
-    return forest.call_widths(range(1, most + 1))
+def _autocast_dtype() -> torch.dtype | None:
+    if not hasattr(torch, "get_autocast_dtype"):  # Before torch 2.4.
+        return torch.get_autocast_gpu_dtype() if torch.is_autocast_enabled() else None
+    return torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else None

@@ -4,17 +4,23 @@ import ctypes
 import threading
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 
 from ..core.seams import Summary
-from .compiler import KERNELS, bindings, cached_cubin, unwrap
+from .compiler import KERNELS, bindings, cached_kernels, unwrap
 from .forest import Launch
 
 # Neighbouring trees take different paths, so small blocks spread the work over more of the GPU.
 _TREES_PER_BLOCK = 32
 
 _ONE_CAPTURE_AT_A_TIME = threading.Lock()  # torch allows no more in a process.
+
+# Other threads may go on using the GPU during a capture. torch 2.0 cannot allow that.
+_CAPTURE_MODE: dict[str, Any] = (
+    {"capture_error_mode": "thread_local"} if torch.__version__ >= "2.1" else {}
+)
 
 
 @cache
@@ -23,10 +29,10 @@ def launcher(rule: str, device: torch.device) -> Launch:
         raise ValueError(f'tree_device="cuda" needs a root on a CUDA device, not on {device}')
     driver = bindings("driver")
     major, minor = torch.cuda.get_device_capability(device)
-    cubin = cached_cubin(rule, f"sm_{major}{minor}")
+    image = cached_kernels(rule, 10 * major + minor)
     with torch.cuda.device(device):
         torch.cuda.synchronize()  # Makes torch's context this thread's current one.
-        module = unwrap(driver.cuModuleLoadData(cubin))
+        module = unwrap(driver.cuModuleLoadData(image))
         functions = {
             name: unwrap(driver.cuModuleGetFunction(module, name.encode())) for name in KERNELS
         }
@@ -56,7 +62,7 @@ def capture(search: Callable[[], Summary], device: torch.device) -> Callable[[],
             torch.cuda.device(device),
             # A failed capture does not put the caller's stream back, so this does.
             torch.cuda.stream(torch.cuda.current_stream()),
-            torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"),
+            torch.cuda.graph(graph, stream=torch.cuda.Stream(), **_CAPTURE_MODE),
         ):
             result = search()
     except RuntimeError as error:

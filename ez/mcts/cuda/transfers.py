@@ -15,21 +15,6 @@ from ..core.tensors import actions_as_tensor
 _STEP_ARRAYS = ("value", "reward", "logits", "legal", "discount", "done", "candidates")
 
 
-class _Staging:
-    """A host buffer for transfers, pinned if they go to or from CUDA."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._pinned = device.type == "cuda"
-        self._buffer = torch.empty(0, dtype=torch.uint8, device="cpu")
-
-    def take(self, size: int) -> torch.Tensor:
-        if size > len(self._buffer):
-            self._buffer = torch.empty(
-                size, dtype=torch.uint8, device="cpu", pin_memory=self._pinned
-            )
-        return self._buffer[:size]
-
-
 def _as_bytes(tensor: torch.Tensor) -> torch.Tensor:
     flat = tensor.detach().resolve_conj().resolve_neg().reshape(-1)
     return flat.contiguous().as_strided(flat.shape, (1,)).view(torch.uint8)
@@ -45,8 +30,6 @@ class TransferLink:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._outgoing = _Staging(device)
-        self._incoming = _Staging(device)
 
     def send(self, requests: Requests) -> Inputs:
         parent = torch.from_numpy(requests.parent)
@@ -82,10 +65,14 @@ class TransferLink:
         return [moved[order.index(index)] for index in range(len(tensors))]
 
     def _to_device(self, parts: list[torch.Tensor]) -> torch.Tensor:
-        # The last transfer from this buffer is over: `receive` has waited for the device.
-        staged = torch.cat(parts, out=self._outgoing.take(sum(map(len, parts))))
-        return staged.to(self._device, non_blocking=True, copy=True)
+        staged = torch.cat(parts, out=self._host_buffer(sum(map(len, parts))))
+        return staged.to(self._device, non_blocking=True)
 
     def _to_host(self, parts: list[torch.Tensor]) -> torch.Tensor:
         packed = torch.cat(parts)
-        return self._incoming.take(len(packed)).copy_(packed)
+        return self._host_buffer(len(packed)).copy_(packed)
+
+    def _host_buffer(self, size: int) -> torch.Tensor:
+        """torch keeps pinned blocks, and hands one out again only once its transfer is over."""
+        is_pinned = self._device.type == "cuda"
+        return torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=is_pinned)

@@ -52,7 +52,6 @@ def run_search(
                     "Stochastic models": plan.chance,
                     "keep_tree and tree=": keep_tree or tree is not None,
                     "Calls with a time_limit": deadline is not None,
-                    "num_simulations for each root": not isinstance(options.num_simulations, int),
                     "Root.candidates": root.candidates is not None,
                     "States with Objects or NumPy arrays": not all(
                         map(torch.is_tensor, example.leaves.values())

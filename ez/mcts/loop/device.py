@@ -1,6 +1,6 @@
 """A search with its trees on the device, run step by step or replayed as a graph."""
 
-from typing import Any
+from functools import partial
 
 import torch
 
@@ -11,60 +11,98 @@ from ..core.seams import Summary
 from ..core.tensors import device_memory
 from ..cuda import graphs, runtime
 from ..cuda.forest import DeviceForest
+from ..cuda.schedules import Schedule, exact_schedule, shared_schedule
+from ..cuda.weights import Weights
 from ..states.pool import Example, States
 from .loop import simulate
-
-
-class _FixedSearch:
-    """The model calls and the summing up: the part of a search that a graph can hold."""
-
-    def __init__(
-        self,
-        forest: DeviceForest,
-        widths: list[int],
-        model: Model,
-        example: Example,
-        memory: MemoryBudget,
-    ) -> None:
-        self._forest = forest
-        self._widths = widths
-        self._model = model
-        self._rows = forest.plan.num_roots
-        slots_per_tree = 1 + sum(widths)  # Idle rows take slots too.
-        check_indices(self._rows, slots_per_tree)
-        self._states = States(False, None, self._rows * slots_per_tree, memory, memory)
-        self._pool = self._states.add_pool(DECISION, example)
-
-    def load(self, root_state: Any) -> None:
-        self._pool.put(root_state, 0, self._rows, self._rows)
-
-    def __call__(self) -> Summary:
-        forest = self._forest
-        forest.begin(self._widths)
-        simulate(forest, forest, self._states, (self._model,), forest.plan.settings)
-        return forest.finish()
 
 
 def search_on_device(
     plan: Plan, model: Model, root: Root, example: Example, options: Options, device: torch.device
 ) -> Summary:
     check_indices(plan.num_roots, plan.max_nodes)
-    memory = MemoryBudget(device_memory(device))
+    plan = plan._replace(total_budget=plan.num_roots * plan.budget)  # Idle rows take slots too.
+    search = _DeviceSearch(plan, model, root, example, options, device)
+    if not (plan.settings.cuda_graph and plan.num_roots):
+        return search.step_by_step()
+    with graphs.cache.use(model, graphs.setting_of(plan, example, device)) as captures:
+        return search.replay(captures)
 
-    def make_forest() -> DeviceForest:
-        return DeviceForest(plan, device, runtime.launcher(plan.settings.rule.name, device), memory)
 
-    def make_search(forest: DeviceForest, widths: list[int]) -> _FixedSearch:
-        return _FixedSearch(forest, widths, model, example, memory)
+class _DeviceSearch:
+    def __init__(
+        self,
+        plan: Plan,
+        model: Model,
+        root: Root,
+        example: Example,
+        options: Options,
+        device: torch.device,
+    ) -> None:
+        self._plan, self._model, self._example, self._device = plan, model, example, device
+        self._roots = root, options
+        self._memory = MemoryBudget(device_memory(device))
 
-    if plan.settings.cuda_graph and plan.num_roots:
-        key = graphs.graph_key(plan, model, example, device)
-        return graphs.replay(key, make_forest, make_search, root, options, device)
+    def step_by_step(self) -> Summary:
+        forest = self._make_forest()
+        forest.start(*self._roots)
+        schedule = exact_schedule(self._plan, forest.demands)
+        return self._run_and_check(forest, self._make_states(sum(schedule)), schedule)
 
-    forest = make_forest()
-    forest.start(root, options)
-    search = make_search(forest, forest.call_widths(forest.legal_counts))
-    search.load(root.state)
-    summary = search()
-    forest.check()
-    return summary
+    def replay(self, captures: graphs.Captures) -> Summary:
+        forest = captures.forest = captures.forest or self._make_forest()
+        forest.start(*self._roots)
+        captures.admit({demand.budget for demand in forest.demands})
+        schedule, rows = shared_schedule(self._plan, forest.demands, captures.budgets)
+        if schedule not in captures.graphs:
+            if rows not in captures.states:
+                captures.states[rows] = self._make_states(rows)
+            self._capture(captures, forest, captures.states[rows], schedule)
+
+        states, run_graph = captures.graphs[schedule]
+        self._store_roots(states)
+        summary = Summary._make(None if each is None else each.clone() for each in run_graph())
+        forest.check()
+        return summary
+
+    def _capture(
+        self, captures: graphs.Captures, forest: DeviceForest, states: States, schedule: Schedule
+    ) -> None:
+        # Libraries set themselves up on first use, which a capture does not allow.
+        self._run_and_check(forest, states, schedule)
+        if captures.weights_have_changed():  # The model's own code has replaced a tensor.
+            captures.graphs.clear()
+        weights = Weights(self._model)
+        forest.start(*self._roots)
+        run_graph = runtime.capture(partial(self._run, forest, states, schedule), self._device)
+        weights.ignore_changes_so_far()
+        captures.graphs[schedule], captures.weights = (states, run_graph), weights
+        forest.start(*self._roots)
+
+    def _run_and_check(self, forest: DeviceForest, states: States, schedule: Schedule) -> Summary:
+        self._store_roots(states)
+        summary = self._run(forest, states, schedule)
+        forest.check()
+        return summary
+
+    def _run(self, forest: DeviceForest, states: States, schedule: Schedule) -> Summary:
+        """The model calls and the summing up: the part of a search that a graph can hold."""
+        forest.begin(schedule)
+        simulate(forest, forest, states, (self._model,), self._plan.settings)
+        return forest.finish()
+
+    def _make_forest(self) -> DeviceForest:
+        launch = runtime.launcher(self._plan.settings.rule.name, self._device)
+        return DeviceForest(self._plan, self._device, launch, self._memory)
+
+    def _make_states(self, rows_per_tree: int) -> States:
+        num_roots, memory = self._plan.num_roots, self._memory
+        check_indices(num_roots, 1 + rows_per_tree)
+        states = States(False, None, num_roots * (1 + rows_per_tree), memory, memory)
+        states.add_pool(DECISION, self._example)
+        return states
+
+    def _store_roots(self, states: States) -> None:
+        pool, rows = states.pools[DECISION], self._plan.num_roots
+        assert pool is not None
+        pool.put(self._example.state, 0, rows, rows)
