@@ -1,178 +1,137 @@
-"""Checks both CUDA paths against the CPU's results on a real GPU, and prints their benchmark.
+"""Checks the whole job on a real GPU, offline and in under 8 minutes, and writes a JSON report.
 
-It builds the extension in place, offline, and needs only torch, NumPy, Cython, setuptools and
-cuda-bindings. The exit code is 0 if all agree, 1 if not, and 2 without a GPU. To look for bad
-memory accesses, run it as `compute-sanitizer python scripts/gpu_check.py --no-bench`.
+It builds the extension in place. Each step has a process of its own, so one that crashes or hangs
+does not stop the others, and one that lacks a package is skipped. The exit code is 0 if none
+failed, 1 if any did, and 2 without a GPU.
 """
 
 import argparse
+import json
 import os
+import platform
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-PATHS: dict[str, dict[str, Any]] = {
-    "host trees": {"tree_device": "cpu"},
-    "device trees": {"tree_device": "cuda"},
-    "graph": {"tree_device": "cuda", "cuda_graph": True},
-}
-BENCH_SECONDS = 300  # No new row is started after this, so that the whole takes under 8 minutes.
+SECONDS = 460
 
 
-def problems(device: str) -> Iterator[tuple[str, Any, Any, dict[str, Any]]]:
-    """Models whose arithmetic is exact, so that only the trees can make the devices differ."""
-    import ez
-    from ez.bench.models import Table
-
-    torch.manual_seed(0)
-    table = Table(18, device)
-    legal = (torch.rand(table.logits.shape) < 0.6).to(device)
-    legal[1] = False
-
-    def game(state: Any, action: Any) -> ez.Step:
-        step = table.recurrent_inference(state, action)
-        discount = torch.where(action % 2 == 0, -1.0, 0.5)
-        return replace(step, legal=legal[step.state], done=step.state % 7 == 0, discount=discount)
-
-    def prefixed(state: Any, action: Any) -> ez.Step:
-        step = table.recurrent_inference(state[0], action)
-        total = state[1] + step.reward
-        return replace(step, state=(step.state, total), reward=total)
-
-    def continuous(state: Any, action: Any) -> ez.Step:
-        proposal = (action / 2, torch.ones_like(action))
-        return ez.Step(state=state, reward=action[:, 0], value=action[:, 1], proposal=proposal)
-
-    root = table.root(256)
-    yield "table", table.recurrent_inference, root, {}
-    yield "masks, endings, players", game, replace(root, legal=legal[:256]), {"max_depth": 4}
-    model = ez.ValuePrefix(prefixed, horizon=2)
-    yield "value prefixes", model, model.root(replace(root, state=(root.state, root.value))), {}
-    proposal = (root.logits[:, :3] / 4, root.logits[:, 3:6].abs())
-    gaussian_root = replace(root, logits=None, proposal=proposal)
-    yield "Gaussian", continuous, gaussian_root, {"sampler": ez.GaussianSampler()}
+@dataclass(frozen=True)
+class Step:
+    name: str
+    seconds: float
+    """Its own limit. The last step gets what the others leave."""
+    packages: str = ""
+    after: str | None = "build"
 
 
-def agreeing_share(expected: Any, found: Any) -> float:
-    """A GPU thread sums in another order than eight lanes do, which can turn a near tie."""
-    same = (expected.visits == found.visits.cpu()).all(1)
-    same &= expected.action_index == found.action_index.cpu()
-    same &= (expected.value - found.value.cpu()).abs() < 1e-4
-    same &= (expected.policy - found.policy.cpu()).abs().amax(1) < 1e-3
-    return float(same.float().mean())
+_TRAINING = "gymnasium pydantic ruamel colorednoise psutil pyarrow safetensors tqdm"
+STEPS = (
+    Step("build", 120, "Cython setuptools", after=None),
+    Step("host_trees", 40),
+    Step("device_trees", 120, "cuda"),
+    Step("graphs", 80, "cuda"),
+    Step("train", 60, _TRAINING),
+    Step("resume", 40, after="train"),
+    Step("reanalyze", 40, after="train"),
+    Step("benchmark", SECONDS, "cuda"),
+)
 
 
-def check(device: str) -> bool:
-    import ez
-
-    passed = True
-    for (name, model, root, extra), (_, on_device, device_root, _) in zip(
-        list(problems("cpu")), list(problems(device)), strict=True
-    ):
-        for kind, variant in product((ez.GumbelSearch, ez.PUCTSearch), ("mctx", "efficientzero")):
-            search = kind(num_simulations=40, discount=0.99, variant=variant, **extra)
-            for path, settings in PATHS.items():
-                share = min(
-                    agreeing_share(
-                        search(model, root, seed=seed),
-                        replace(search, **settings)(on_device, device_root, seed=seed),
-                    )
-                    for seed in (0, 1)
-                )
-                fine = share >= (1 if path == "host trees" else 0.98)
-                passed &= fine
-                verdict = "ok" if fine else "FAILED"
-                print(f"{verdict}: {name}, {kind.__name__}, {variant}, {path}: {share:.1%} agree")
-    return passed and check_bad_values(device)
+def command(step: Step, work: Path) -> list[str]:
+    if step.name == "build":
+        return [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
+    return [sys.executable, "scripts/gpu_steps.py", step.name, str(work)]
 
 
-def check_bad_values(device: str) -> bool:
-    import ez
-
-    _, model, root, _ = next(problems(device))
-
-    def broken(state: Any, action: Any) -> ez.Step:
-        step = model(state, action)
-        return replace(step, logits=step.logits * torch.nan)
-
-    for path, settings in PATHS.items():
+def run_step(step: Step, work: Path, seconds: float | None) -> dict[str, Any]:
+    """A step appends its findings to a file as it goes, so they outlast its process."""
+    log, findings = work / f"{step.name}.log", work / f"{step.name}.jsonl"
+    findings.touch()
+    settings = {
+        "PYTHONPATH": os.pathsep.join([str(CHECKOUT), os.environ.get("PYTHONPATH", "")]),
+        "SECONDS_LEFT": "inf" if seconds is None else str(seconds),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # Or JAX takes most of the card's memory.
+    }
+    start, reason = time.monotonic(), None
+    with log.open("w") as output:
         try:
-            ez.GumbelSearch(num_simulations=8, discount=1, **settings)(broken, root)
-        except ValueError as error:
-            print(f"ok: {path}: {error}")
-        else:
-            print(f"FAILED: {path}: NaN logits went unnoticed")
-            return False
-    return True
+            subprocess.run(
+                command(step, work),
+                cwd=CHECKOUT,
+                env=os.environ | settings,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                timeout=seconds,
+                check=True,
+            )
+        except subprocess.TimeoutExpired:
+            reason = f"not finished after {seconds:.0f} seconds"
+        except subprocess.CalledProcessError as error:
+            reason = f"exit code {error.returncode}"
+    rows = [json.loads(line) for line in findings.read_text().splitlines()]
+    if wrong := sum(row.get("passed") is False for row in rows):
+        reason = reason or f"{wrong} of {len(rows)} checks"
+    return {
+        "status": "failed" if reason else "passed",
+        "reason": reason,
+        "seconds": round(time.monotonic() - start, 1),
+        "findings": rows,
+        "output": log.read_text(errors="replace")[-4000:],
+    }
 
 
-def model_seconds_in_graph(case: Any, device: str) -> float:
-    """A graph of just the model calls that one search makes."""
-    from ez.bench.cases import Workload
-    from ez.bench.measure import alternate, timed
-    from ez.mcts.cuda import runtime as cuda_runtime
-
-    workload, calls = Workload(case, device), []
-    model = workload.network.recurrent_inference
-
-    def recorded(state: Any, action: Any) -> Any:
-        calls.append((state, action))
-        return model(state, action)
-
-    def all_calls() -> dict[str, Any]:
-        for call in calls:
-            model(*call)
-        return {}
-
-    workload.searcher(recorded, tree_device="cuda")()
-    with torch.no_grad():
-        replay = cuda_runtime.capture(all_calls, workload.device)
-        return alternate({"model": timed(replay, workload.device)}, rounds=3)["model"]
+def run_steps(steps: list[Step], report: dict[str, Any], path: Path, is_timed: bool) -> bool:
+    """Writes the report after every step. Returns whether none failed."""
+    done, deadline = report.setdefault("steps", {}), time.monotonic() + SECONDS
+    with tempfile.TemporaryDirectory() as work:
+        for step in steps:
+            if missing := [name for name in step.packages.split() if not find_spec(name)]:
+                outcome = {"status": "skipped", "reason": f"cannot import {', '.join(missing)}"}
+            elif step.after and done[step.after]["status"] != "passed":
+                outcome = {"status": "skipped", "reason": f"needs the step {step.after}"}
+            else:
+                seconds = max(0, min(step.seconds, deadline - time.monotonic()))
+                outcome = run_step(step, Path(work), seconds if is_timed else None)
+            done[step.name] = outcome
+            path.write_text(json.dumps(report, indent=1) + "\n")
+            reason = f" ({outcome['reason']})" if outcome["reason"] else ""
+            print(f"{step.name}: {outcome['status']}{reason}", flush=True)
+    return all(outcome["status"] != "failed" for outcome in done.values())
 
 
-def benchmark(device: str, sizes: tuple[int, ...] = (8, 256, 4096)) -> None:
-    from ez.bench import report
-    from ez.bench.cases import Case
-    from ez.bench.speed import time_case
-
-    rows, deadline = [], time.monotonic() + BENCH_SECONDS
-    for roots, model, (path, settings) in product(sizes, ("mlp", "conv"), PATHS.items()):
-        if time.monotonic() > deadline:
-            print(f"Out of time: {model} with {roots} roots and {path} was not measured")
-            continue
-        case = Case(path, model, roots, 18, 16, 4)
-        row = time_case(case, rounds=3, peers=path == "graph", device=device, **settings)
-        if path == "graph":
-            inside = model_seconds_in_graph(case, device)
-            row["share_outside_model"] = 1 - inside / row["seconds"]["ez"]
-        rows.append(report.speed_row(row))
-    print(report.table(rows))
+def machine() -> dict[str, Any]:
+    return {
+        "gpu": torch.cuda.get_device_name(),
+        "capability": torch.cuda.get_device_capability(),
+        "cuda": torch.version.cuda,
+        "system": platform.platform(),
+        "python": platform.python_version(),
+        "packages": sorted({f"{each.name} {each.version}" for each in distributions()}),
+    }
 
 
-def main() -> int:
+def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--no-bench", action="store_true", help="only compare the results")
-    args = parser.parse_args()
+    parser.add_argument("--report", type=Path, default=Path("gpu-report.json"), metavar="FILE")
+    parser.add_argument("--no-bench", action="store_true", help="leave out the benchmark")
+    parser.add_argument("--no-limit", action="store_true", help="let slow steps finish")
+    args = parser.parse_args(argv)
     if not torch.cuda.is_available():
         print("There is no CUDA GPU that torch can use, so nothing was checked.", file=sys.stderr)
         return 2
-
-    build = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-    subprocess.run(build, cwd=CHECKOUT, check=True)
-    sys.path.insert(0, str(CHECKOUT))
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or JAX takes the memory.
-    print(torch.cuda.get_device_name(), "with torch", torch.__version__)
-    passed = check("cuda")
-    if not args.no_bench:
-        benchmark("cuda")
+    steps = [step for step in STEPS if not (args.no_bench and step.name == "benchmark")]
+    passed = run_steps(steps, {"machine": machine()}, args.report, not args.no_limit)
+    print(f"The report is in {args.report}.")
     return 0 if passed else 1
 
 
