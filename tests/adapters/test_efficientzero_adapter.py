@@ -119,3 +119,37 @@ def test_a_missing_setting_is_named():
     table = Table.random()
     with pytest.raises(ValueError, match="'discount'"):
         CyMCTS(5, num_simulations=3).search(TableNetwork(table), *roots(table))
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+@pytest.mark.parametrize(
+    "method",
+    [
+        "search",
+        "search_ori_mcts",
+        "search_continuous",
+        "run_multi_discrete",
+        "run_multi_continuous",
+    ],
+)
+def test_speculation_saves_calls_and_changes_no_result(method, prefix):
+    def run(speculate):
+        table, calls, settings = Table.random(), [], config(5, prefix)
+        network, arguments = TableNetwork(table, prefix), roots(table, 2)
+        if method.endswith("continuous"):
+            network = ContinuousNetwork(prefix)
+            arguments = (2, torch.zeros(2, 1), np.zeros(2), torch.ones(2, 4))
+        inference = network.recurrent_inference
+        network.recurrent_inference = lambda *given: calls.append(given) or inference(*given)
+        settings.mcts.speculate = speculate
+        older = method.startswith("run")
+        searcher = (
+            Gumbel_MCTS(settings) if older else CyMCTS(5, **vars(settings.mcts), **settings.model)
+        )
+        np.random.seed(0)
+        torch.manual_seed(0)
+        return getattr(searcher, method)(network, *arguments), len(calls)
+
+    (expected, plain_calls), (found, calls) = run(0), run(7)
+    assert all(map(np.array_equal, found, expected))
+    assert plain_calls == 16 and calls <= 12

@@ -20,7 +20,11 @@ from ..value_prefix import ValuePrefix
 from .efficientzero_models import Array, Model, halves, prefix_model, reward_model
 
 # Their keys, and the settings that they become.
-_SHARED = {"value_minmax_delta": "min_max_delta", "leaves_per_call": "leaves_per_call"}
+_SHARED = {
+    "value_minmax_delta": "min_max_delta",
+    "leaves_per_call": "leaves_per_call",
+    "speculate": "speculate",
+}
 _GUMBEL = {"num_top_actions": "num_top_actions", "c_visit": "c_visit", "c_scale": "c_scale"}
 _PUCT = {
     "c_base": "c_base",
