@@ -6,12 +6,16 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
+#include <limits>
 #include <sstream>
 #include <string>
 #include <system_error>
 #include <thread>
 #include <vector>
+
+#include "thread_account.h"
 
 #if defined(_OPENMP)
 #include <omp.h>
@@ -57,6 +61,36 @@ struct Job {
   }
 };
 
+#if defined(_OPENMP)
+int64 now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+ThreadAccount account;
+
+void run_on_workers(const Job& job, int wanted, int threads) {
+  const int64 start = now();
+  if (!account.allows_threads(start)) {
+    job.run_share(0, 1);
+    return;
+  }
+  // One thread's time, judged by the share that was disturbed least.
+  int64 alone = std::numeric_limits<int64>::max();
+  // Always the whole team: libgomp ends the workers that a smaller one leaves out.
+#pragma omp parallel num_threads(threads) reduction(min : alone)
+  {
+    const int shares = std::min(wanted, omp_get_num_threads());
+    if (omp_get_thread_num() < shares) {
+      const int64 own_start = now();
+      job.run_share(omp_get_thread_num(), shares);
+      alone = (now() - own_start) * shares;
+    }
+  }
+  const int64 end = now();
+  account.record(end, alone - (end - start));
+}
+#endif
+
 void run_on_new_threads(const Job& job, int shares) {
   std::vector<std::thread> helpers;
   helpers.reserve(shares - 1);
@@ -92,14 +126,7 @@ void run_ranges(int64 count, int64 nanoseconds, int threads, RangeFunction funct
   };
 #if defined(_OPENMP)
   if (const int wanted = shares_of(kWorkerNanoseconds); wanted > 1 && !forked) {
-    // Always the whole team: libgomp ends the workers that a smaller one leaves out.
-#pragma omp parallel num_threads(threads)
-    {
-      const int shares = std::min(wanted, omp_get_num_threads());
-      if (omp_get_thread_num() < shares) {
-        job.run_share(omp_get_thread_num(), shares);
-      }
-    }
+    run_on_workers(job, wanted, threads);
     return;
   }
 #endif

@@ -11,6 +11,7 @@
 
 #include "cpu/kept.h"
 #include "cpu/launch.h"
+#include "cpu/thread_account.h"
 #include "ez/steps/lockstep.h"
 #include "ez/storage/layout.h"
 
@@ -45,6 +46,19 @@ void check_arithmetic() {
     expect(std::abs(hyperbolic_tangent(x + 9) - std::tanh(x + 9)) < 3e-7, "tanh");
   }
   expect(exponential(0.0f) == 1.0f && exponential(-kInfinity) == 0.0f, "exp at the ends");
+}
+
+void check_thread_account() {
+  constexpr int64 kMillisecond = 1'000'000;
+  cpu::ThreadAccount account;
+  for (int job = 0; job < 1000; ++job) {
+    account.record(0, kMillisecond / 10);
+  }
+  account.record(0, -2 * kMillisecond);
+  expect(account.allows_threads(0), "a hiccup is forgiven");
+  account.record(0, -4 * kMillisecond);
+  expect(!account.allows_threads(399 * kMillisecond), "past gains do not pay for a busy machine");
+  expect(account.allows_threads(400 * kMillisecond), "threads are tried again");
 }
 
 template <class T>
@@ -363,6 +377,7 @@ unsigned check_random_search(int trees, float scale) {
 
 int main() {
   check_arithmetic();
+  check_thread_account();
   unsigned checksum = 0;
   for (int round = 0; round < 100; ++round) {
     checksum += check_random_search(4, 1.0f);
