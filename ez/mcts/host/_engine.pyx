@@ -16,6 +16,7 @@ from ..core.seams import Requests
 
 cnp.import_array()
 
+include "_tensors.pxi"
 include "_records.pxi"
 
 INSTRUCTION_SET = k.instruction_set().decode()
@@ -287,9 +288,3 @@ def run_kernel_on_host(str name, tuple arguments):
     for index, argument in enumerate(arguments[:3]):
         pointers[index] = argument
     k.rule_of((<const k.ForestView*> pointers[0])[0]).emulate(name.encode(), pointers)
-
-
-def copy_rows(uintptr_t to, uintptr_t source, index, int64 count, int64 row_bytes, int threads):
-    cdef const int64* rows = <int64*> address(index)
-    with nogil:
-        k.copy_rows(<char*> to, <char*> source, rows, count, row_bytes, thread_count(threads))

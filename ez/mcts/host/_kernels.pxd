@@ -131,3 +131,24 @@ cdef extern from "cpu/kept.h" namespace "ez::cpu" nogil:
     int64 count_nodes(const ForestView&, int, int)
     void export_trees(const ForestView&, int, int, const NodeArrays&, cpp_bool)
     vector[int] principal_line(const ForestView&, int, int64) except +
+
+
+cdef extern from "cpu/dlpack.h" namespace "ez::dlpack":
+    cdef enum:
+        kCpu, kFloat, kComplex, kBool
+
+    cdef struct Tensor:
+        char* data
+        int device_type, ndim, code, bits, lanes
+        const int64* shape
+        const int64* strides
+        int64 byte_offset
+
+    cdef struct ManagedTensor:
+        Tensor tensor
+
+    cdef struct ExchangeApi:
+        unsigned major
+        int (*look_at)(void*, Tensor*) except -1
+
+    ManagedTensor* new_rows(const Tensor&, int64, int64) except +

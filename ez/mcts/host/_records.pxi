@@ -1,14 +1,5 @@
 # Points the kernels' records at arrays, which are NumPy's or torch's. Nothing is copied.
 
-cdef object tensor_type = None, tensor_float = None, tensor_flag = None
-
-
-def recognise_tensors(tensor, float32, flag):
-    """Tells the binding torch's types, which it must not import."""
-    global tensor_type, tensor_float, tensor_flag
-    tensor_type, tensor_float, tensor_flag = tensor, float32, flag
-
-
 cdef void* address(array) except? NULL:
     if array is None:
         return NULL
@@ -27,69 +18,63 @@ cdef struct Form:
 cdef Form TRUSTED = Form(-1, 0, True)
 
 
-cdef int64 tensor_stride(tensor, bint is_flag, int64 width, Form* form) except? -1:
-    if not (
-        type(tensor) is tensor_type
-        and tensor.dtype is (tensor_flag if is_flag else tensor_float)
-        and tensor.is_cpu
-        and (is_flag or not tensor.is_neg())
-    ):
-        form.holds = False
-        return 0
-    cdef tuple shape = <tuple> tensor.shape
-    cdef tuple strides
-    cdef Py_ssize_t axes = len(shape)
-    if not (
-        (axes == 2 and <int64> shape[1] == max(width, 1) or axes == 1 and width == 0)
-        and <int64> shape[0] == form.rows
-    ):
-        form.holds = False
-        return 0
-    if form.rows == 1 and width == 0:
-        return 0
-    strides = tensor.stride()
-    if width > 1 and <int64> strides[1] != 1:
-        form.holds = False
-    return strides[0]
+cdef bint tensor_has_form(const k.Tensor& seen, bint is_flag, int64 width, int64 rows) noexcept:
+    if seen.code != (k.kBool if is_flag else k.kFloat) or seen.bits != (8 if is_flag else 32):
+        return False
+    if seen.ndim == 2:
+        return seen.shape[0] == rows and seen.shape[1] == max(width, 1) and (
+            width <= 1 or seen.strides[1] == 1
+        )
+    return seen.ndim == 1 and seen.shape[0] == rows and width == 0
 
 
-cdef int64 array_stride(cnp.ndarray array, bint is_flag, int64 width, Form* form) noexcept:
-    if not (
+cdef bint array_has_form(cnp.ndarray array, bint is_flag, int64 width, int64 rows) noexcept:
+    return (
         cnp.PyArray_TYPE(array) == (cnp.NPY_BOOL if is_flag else cnp.NPY_FLOAT32)
         and cnp.PyArray_ISCARRAY_RO(array)
         and cnp.PyArray_NDIM(array) == (2 if width else 1)
-        and cnp.PyArray_DIM(array, 0) == form.rows
+        and cnp.PyArray_DIM(array, 0) == rows
         and (width == 0 or cnp.PyArray_DIM(array, 1) == width)
-    ):
-        form.holds = False
-    return max(width, 1)
+    )
 
 
-# In elements. A `width` of 0 is a single column. If the array lacks the form, `form` notes that.
-cdef int64 row_stride(array, bint is_flag, int64 width, Form* form) except? -1:
+cdef int64 row_stride(array) except? -1:
+    """In elements."""
     if array is None:
         return 0
-    if form.rows >= 0:
-        if cnp.PyArray_CheckExact(array):
-            return array_stride(array, is_flag, width, form)
-        return tensor_stride(array, is_flag, width, form)
     if cnp.PyArray_Check(array):
         return cnp.PyArray_STRIDE(array, 0) // cnp.PyArray_ITEMSIZE(array)
     return array.stride()[0]
 
 
+# A `width` of 0 is a single column. If the array lacks the form, `form` notes that.
+cdef void* locate(array, bint is_flag, int64 width, Form* form, int64* stride) except? NULL:
+    if array is None or form.rows < 0:
+        stride[0] = row_stride(array)
+        return address(array)
+    if cnp.PyArray_CheckExact(array):
+        form.holds = form.holds and array_has_form(array, is_flag, width, form.rows)
+        stride[0] = max(width, 1)
+        return cnp.PyArray_DATA(array)
+    cdef k.Tensor seen
+    owner = look_at(array, &seen)
+    if owner is None or not tensor_has_form(seen, is_flag, width, form.rows):
+        form.holds = False
+        return NULL
+    stride[0] = seen.strides[0]
+    return seen.data
+
+
 cdef void point_floats(k.Rows[float]& rows, array, int64 width, Form* form) except *:
-    rows.stride = row_stride(array, False, width, form)
-    rows.data = <const float*> address(array) if form.holds else NULL
+    rows.data = <const float*> locate(array, False, width, form, &rows.stride)
 
 
 cdef void point_flags(k.Rows[unsigned char]& rows, array, int64 width, Form* form) except *:
-    rows.stride = row_stride(array, True, width, form)
-    rows.data = <const unsigned char*> address(array) if form.holds else NULL
+    rows.data = <const unsigned char*> locate(array, True, width, form, &rows.stride)
 
 
 cdef void point_indices(k.Rows[int64]& rows, array) except *:
-    rows.stride = row_stride(array, False, 0, &TRUSTED)
+    rows.stride = row_stride(array)
     rows.data = <const int64*> address(array)
 
 
@@ -97,7 +82,7 @@ cdef void point_bytes(k.Rows[char]& rows, array) except *:
     rows.data = <const char*> address(array)
     if array is not None:
         size = array.itemsize if cnp.PyArray_Check(array) else array.element_size()
-        rows.stride = row_stride(array, False, 0, &TRUSTED) * size
+        rows.stride = row_stride(array) * size
 
 
 cdef void point_predictions(k.Predictions& predictions, record, Form* form) except *:

@@ -8,9 +8,6 @@ from ..core.seams import Inputs, Link, Requests, Summary
 from ..core.settings import ActionSet
 from ..core.tensors import actions_as_tensor, to_device
 from ..cuda.transfers import TransferLink
-from ..host._engine import recognise_tensors
-
-recognise_tensors(torch.Tensor, torch.float32, torch.bool)
 
 
 class _SharedMemory:

@@ -8,9 +8,12 @@ import torch
 
 from ..core.arrays import refuse_masked
 from ..core.records import Array
-from ..host._engine import copy_rows
+from ..host._engine import recognise_tensors, row_store
 from ..host.spare_memory import SMALLEST_BLOCK, borrow
 from .objects import Objects
+
+# torch.utils.dlpack has the same two, but in wrappers that take as long again.
+recognise_tensors(torch.Tensor, torch._C._to_dlpack, torch._C._from_dlpack)
 
 # torch cannot index the wide unsigned types, where it has them, but the same bits will do.
 _SIGNED = {
@@ -50,37 +53,26 @@ class TensorColumn:
     def __init__(self, path: str, storage: torch.Tensor, threads: int | None) -> None:
         self.path = path
         self.storage = storage
-        self._threads = threads if storage.is_cpu else None
-        self._row_shape = tuple(storage.shape)[1:]
-        self._dtype = storage.dtype
-        self._device = storage.device
-        self._row_bytes = math.prod(self._row_shape) * storage.element_size()
-        self._address = storage.data_ptr()
+        self._store = row_store(storage, threads) if threads and storage.is_cpu else None
 
     def gather(self, host_slots: Array, device_slots: Array) -> torch.Tensor:
-        if self._threads is None:
-            slots = torch.as_tensor(device_slots, device=self._device)
-            if self._dtype in _SIGNED:
-                signed = self.storage.view(_SIGNED[self._dtype])
-                return signed.index_select(0, slots).view(self._dtype)
-            return self.storage.index_select(0, slots)
-        count = len(host_slots)
-        rows = torch.empty(count, *self._row_shape, dtype=self._dtype, device=self._device)
-        copy_rows(rows.data_ptr(), self._address, host_slots, count, self._row_bytes, self._threads)
-        return rows
+        if self._store is not None:
+            return self._store.gather(host_slots)
+        dtype = self.storage.dtype
+        slots = torch.as_tensor(device_slots, device=self.storage.device)
+        if dtype in _SIGNED:
+            return self.storage.view(_SIGNED[dtype]).index_select(0, slots).view(dtype)
+        return self.storage.index_select(0, slots)
 
     def put(self, rows: torch.Tensor, first: int, count: int, size: int) -> None:
         """Stores the first `count` of `size` rows."""
-        if rows.shape != (size, *self._row_shape) or rows.dtype is not self._dtype:
-            name = f"Step.state{self.path}"
-            _check_shape(name, rows, (size, *self._row_shape))
-            if not _can_hold(self._dtype, rows.dtype):
-                raise TypeError(f"{name} must keep the dtype {self._dtype}, not turn {rows.dtype}")
-        elif self._threads is not None and _is_plain_memory(rows):
-            start = self._address + first * self._row_bytes
-            copy_rows(start, rows.data_ptr(), None, count, self._row_bytes, self._threads)
+        if self._store is not None and self._store.put(rows, first, count, size):
             return
-        self.storage[first : first + count].copy_(rows[:count])
+        name, dtype = f"Step.state{self.path}", self.storage.dtype
+        _check_shape(name, rows, (size, *self.storage.shape[1:]))
+        if rows.dtype is not dtype and not _can_hold(dtype, rows.dtype):
+            raise TypeError(f"{name} must keep the dtype {dtype}, not turn {rows.dtype}")
+        self.storage[first : first + count].copy_(rows if count == size else rows[:count])
 
 
 def _can_hold(stored: torch.dtype, given: torch.dtype) -> bool:
@@ -90,15 +82,6 @@ def _can_hold(stored: torch.dtype, given: torch.dtype) -> bool:
     if stored in _SIGNED or given in _SIGNED:
         return stored == given
     return torch.promote_types(given, stored) == stored
-
-
-def _is_plain_memory(rows: torch.Tensor) -> bool:
-    return (
-        type(rows) is torch.Tensor
-        and rows.is_cpu
-        and rows.is_contiguous()
-        and not (rows.is_neg() or rows.is_conj())
-    )
 
 
 class ArrayColumn:
