@@ -1,5 +1,6 @@
 """Builds the C++ kernels and their Cython binding. The metadata is in pyproject.toml."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -23,6 +24,9 @@ COMPILE_FLAGS = [
     "-ffp-contract=off",  # Fused multiply-adds would make results depend on the processor.
     "-Wno-psabi",  # Vectors never cross a library's boundary.
 ]
+# Skylake and its successors up to Cascade Lake are slow on jumps that cross 32 bytes. GCC's
+# assembler from 2.34 on and Clang each have a spelling of the flag that avoids them.
+ALIGNED_JUMPS = ["-Wa,-mbranches-within-32B-boundaries", "-mbranches-within-32B-boundaries"]
 # The platform that is built for. A universal build for macOS must get no x86 flag.
 IS_X86_64 = sysconfig.get_platform().endswith("x86_64")
 
@@ -44,9 +48,14 @@ class BuildKernels(build_ext):
                 output_dir=str(Path(self.build_temp) / "avx2"),
                 macros=[("EZ_KERNELS", "avx2_kernels")],
                 include_dirs=["csrc"],
-                extra_postargs=[*COMPILE_FLAGS, "-mavx2"],
+                extra_postargs=[*COMPILE_FLAGS, "-mavx2", *filter(self._accepts, ALIGNED_JUMPS)],
             )
         super().build_extension(extension)
+
+    def _accepts(self, flag: str) -> bool:
+        empty_file = ["-x", "c++", "-c", os.devnull, "-o", os.devnull]
+        command = [*self.compiler.compiler_cxx, flag, *empty_file]
+        return subprocess.run(command, capture_output=True).returncode == 0
 
     def _shares_torchs_openmp(self) -> bool:
         """torch for Linux runs on GCC's OpenMP. Clang's would start a second, competing pool."""

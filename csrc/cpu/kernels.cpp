@@ -34,6 +34,7 @@ void check(const Forest& forest, const Answers& answers, int first, int last) {
 }
 
 void prefetch(const void* start, int64 bytes) {
+#pragma GCC unroll 4
   for (int64 offset = 0; offset < bytes; offset += 64) {
     __builtin_prefetch(static_cast<const char*>(start) + offset, 0, 2);
   }
@@ -62,9 +63,11 @@ void for_each_tree(const Forest& forest, int first, int last, Body body) {
   }
 }
 
-// Backing up and choosing again in one pass visits each tree once per model call.
+// Backing up and choosing again in one pass visits each tree once per model call. Interleaving the
+// walks of several trees is no faster: they are bound by instructions and branches, not by memory.
 template <class Rule>
-void advance(const Forest& forest, const Answers& answers, int first, int last) {
+__attribute__((flatten)) void advance(const Forest& forest, const Answers& answers, int first,
+                                      int last) {
   for_each_tree(forest, first, last, [&](const Tree& tree) {
     if (take_answers(tree, answers)) {
       back_up_leaves<Rule>(tree);
@@ -112,8 +115,8 @@ __attribute__((cold)) void emulate(const char* kernel, const char* const* argume
 
 template <class Rule>
 constexpr RuleKernels kernels_of(const char* name) {
-  return {name,         rule_sizes<Rule>, start<Rule>,       advance<Rule>,
-          finish<Rule>, withdraw<Rule>,   Rule::widen_calls, emulate<Rule>};
+  return {name,         plan_rule<Rule>, start<Rule>,       advance<Rule>,
+          finish<Rule>, withdraw<Rule>,  Rule::widen_calls, emulate<Rule>};
 }
 
 #define EZ_ENTRY(Rule) kernels_of<Rule>(#Rule),
@@ -121,6 +124,6 @@ constexpr RuleKernels kRules[] = {EZ_RULES(EZ_ENTRY)};
 
 }  // namespace
 
-const Kernels EZ_KERNELS = {list, check, kRules, sizeof kRules / sizeof *kRules};
+const Kernels EZ_KERNELS = {list, are_plainly_fine, check, kRules, sizeof kRules / sizeof *kRules};
 
 }  // namespace ez::cpu

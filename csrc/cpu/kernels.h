@@ -9,7 +9,7 @@ namespace ez::cpu {
 
 struct RuleKernels {
   const char* name;
-  RuleSizes (*sizes)(const Forest&);
+  void (*plan)(Forest&);
   void (*start)(const Forest&, const Roots&, const Forest* kept, int first, int last);
   void (*advance)(const Forest&, const Answers&, int first, int last);
   void (*finish)(const Forest&, const Results&, int first, int last);
@@ -23,6 +23,7 @@ struct RuleKernels {
 
 struct Kernels {
   void (*list)(const Forest&, const Requests&, int first, int last);
+  bool (*are_plainly_fine)(const Forest&, const Answers&);
   void (*check)(const Forest&, const Answers&, int first, int last);
   const RuleKernels* rules;  // In the order of ez/rules/list.h.
   int num_rules;

@@ -85,7 +85,7 @@ const RuleKernels& rule_of(const Forest& forest) { return kernels.rules[forest.s
 
 int64 plan(Forest& forest, const Actions& root_actions) {
   forest.blocks[kSearchRoot].actions = root_actions;
-  forest.rule_sizes = rule_of(forest).sizes(forest);
+  rule_of(forest).plan(forest);
   return plan_forest(forest, root_actions);
 }
 
@@ -133,12 +133,14 @@ void list(const Forest& forest, const Requests& requests, int num_rows, int thre
 int back_up(const Forest& forest, const Answers& answers, int threads) {
   const int64 width = forest.blocks[answers.kind].actions.model_width;
   const TreeRange trees = trees_answered(forest, answers);
-  launch(kernels.check, trees, answers.count * (12 + width / 4), threads, forest, answers);
-  const int faulty = first_faulty_tree(forest, trees);
-  if (faulty == kNone) {
-    launch(rule_of(forest).advance, trees, answers.count * (150 + width), threads, forest, answers);
+  if (!kernels.are_plainly_fine(forest, answers)) {
+    launch(kernels.check, trees, answers.count * (12 + width / 4), threads, forest, answers);
+    if (const int faulty = first_faulty_tree(forest, trees); faulty != kNone) {
+      return faulty;
+    }
   }
-  return faulty;
+  launch(rule_of(forest).advance, trees, answers.count * (150 + width), threads, forest, answers);
+  return kNone;
 }
 
 int finish(const Forest& forest, const Results& results, int threads) {

@@ -164,7 +164,7 @@ class UctTree {
     forest.settings.max_depth = settings.max_depth;
     forest.num_trees = 1;
     forest.max_nodes = settings.num_simulations + 1;
-    forest.rule_sizes = rule_sizes<Uct>(forest);
+    plan_rule<Uct>(forest);
     const Actions actions = {kEveryAction, num_actions, num_actions, sizeof(int64), true};
     plan_forest(forest, actions);
     plan_rows(forest, kDecision, actions);

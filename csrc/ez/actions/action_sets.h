@@ -44,13 +44,15 @@ EZ_INLINE_FN void set_actions(const Tree& tree, int index, const Predictions& pr
   const Row row = tree.row(index);
   if (is_drawn(row.actions())) {
     draw_actions(tree, index, predictions, from, num_kept);
+    centre_logits(node, row);
   } else {
-    copy_legal(row.logits(), predictions.logits[from], predictions.legal[from], row.width());
+    const float largest =
+        copy_legal(row.logits(), predictions.logits[from], predictions.legal[from], row.width());
+    centre_logits(node, row, largest);
   }
   if (predictions.candidates.given()) {
     keep_candidates(row, predictions.candidates[from]);
   }
-  centre_logits(node, row);
   if (node.kind == kAfterstate) {
     prepare_outcomes(tree, index);
   }

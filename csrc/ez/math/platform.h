@@ -13,7 +13,8 @@
 #endif
 
 // For arithmetic that is slow as a call, but that overlaps with its neighbours once inlined.
-#define EZ_INLINE_FN __attribute__((always_inline)) EZ_FN
+#define EZ_INLINE __attribute__((always_inline))
+#define EZ_INLINE_FN EZ_INLINE EZ_FN
 
 // For what few searches need, so that it stays out of the others' loops.
 #define EZ_RARE_FN __attribute__((noinline)) EZ_FN
@@ -40,6 +41,20 @@ template <class T>
 EZ_FN T smaller(T a, T b) {
   return a < b ? a : b;
 }
+
+#if defined(__AVX2__) && !defined(__CUDACC__) && !defined(__clang__)
+// The same results. Left to itself, GCC turns a clamp to constants into branches that it
+// mispredicts.
+EZ_INLINE_FN float larger(float a, float b) {
+  asm("vmaxss %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+}
+
+EZ_INLINE_FN float smaller(float a, float b) {
+  asm("vminss %2, %1, %0" : "=x"(a) : "x"(a), "x"(b));
+  return a;
+}
+#endif
 
 template <class T>
 EZ_FN T magnitude(T x) {

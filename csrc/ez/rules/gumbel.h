@@ -72,6 +72,24 @@ struct Gumbel : DefaultRule {
     } while (tree.status.num_leaves == 0);
   }
 
+  // A child that is clearly better than its parent's value gets all of sigma, and the others none.
+  // It is then taken again if exp(fresh_logit - sigma) * (1 + n + n * fresh_mass) < 1. Before the
+  // softmax, the others are taken to be as likely as the child.
+  static EZ_INLINE_FN bool stays_on_line(const Tree& tree, const Node& node) {
+    const Settings own = settings(tree);
+    const Node& child = tree.nodes[node.first_child];
+    if (!kMctx || own.rescale_values == 0.0f || child.visits > 1000 ||
+        !is_clearly_above(child.q(), node.value, 1 + child.visits)) {
+      return false;
+    }
+    const bool is_stale = node.fresh_action == kStale;
+    const float mass =
+        is_stale ? float(tree.forest.blocks[kDecision].actions.width) : node.fresh_mass;
+    const float n = float(child.visits);
+    const float lead = (own.c_visit + n) * own.c_scale - (is_stale ? 0.0f : node.fresh_logit);
+    return exponential(-lead) * (1.0f + n + n * mass) < 0.99f;
+  }
+
   EZ_INLINE_FN Choice select(const Tree& tree, const Node& node) const {
     const Sigma sigma(tree, node);
     const ImprovedPolicy policy = improve_policy(tree, node, sigma);

@@ -45,4 +45,10 @@ struct MinMax {
   }
 };
 
+// Whether within_node is sure to stretch even a `parts`-th of the gap to the whole of [0, 1].
+EZ_INLINE_FN bool is_clearly_above(float high, float low, int parts) {
+  const float gap = high - low;
+  return gap > float(parts) * (1e-4f * (magnitude(high) + magnitude(low)) + 1e-6f) && gap < 1e30f;
+}
+
 }  // namespace ez

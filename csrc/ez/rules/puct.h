@@ -21,6 +21,14 @@ struct Puct : DefaultRule {
     MinMax bounds = MinMax::empty();
   };
 
+  static constexpr Unvisited kUnvisited = Unvisited::kFreshPrior;
+
+  static EZ_FN void tabulate(Forest& forest) {
+    for (int total = 0; total < kRuleTableSize; ++total) {
+      forest.rule_table[total] = compute_bonus(forest.rule_settings<Settings>(), total);
+    }
+  }
+
   // Dirichlet noise is renormalised over the legal actions, so they must have some.
   static EZ_FN int check_noise(const Tree& tree, const float* noise) {
     const Row row = tree.root_row();
@@ -51,7 +59,7 @@ struct Puct : DefaultRule {
       store(row.logits() + first, logits > -kInfinity ? mixed_logits : logits);
     }
     centre_logits(tree.root(), row);
-    weigh_actions(tree, kRoot);
+    weigh_actions<kUnvisited>(tree, kRoot);
   }
 
   static EZ_FN void inherit(const Tree& kept, const Tree& tree) { bounds(tree) = bounds(kept); }
@@ -74,6 +82,17 @@ struct Puct : DefaultRule {
     }
   }
 
+  // A child that is clearly better than its parent's mean is scaled to 1. No other action can beat
+  // that while its prior times the bonus is less, and before the softmax that prior is at most 1/2.
+  static EZ_INLINE_FN bool stays_on_line(const Tree& tree, const Node& node) {
+    if (kVariant != Variant::kMctx || node.parent == kNone) {
+      return false;
+    }
+    const float prior = node.fresh_action == kStale ? 0.5f : node.fresh_prior;
+    return is_clearly_above(tree.nodes[node.first_child].q(), node.mean, 1) &&
+           prior * bonus_for(tree, node.visits + node.in_flight) < 0.999f;
+  }
+
   EZ_INLINE_FN Choice select(const Tree& tree, const Node& node) {
     const Settings own = settings(tree);
     const Survey survey(tree, node);
@@ -90,10 +109,9 @@ struct Puct : DefaultRule {
       unvalued = node.mean - own.fpu_reduction * square_root(survey.valued_prior);
     }
 
-    const float growth = logarithm((float(total) + own.c_base + 1.0f) / own.c_base);
-    const float bonus = square_root(float(total)) * (own.c_init + growth);
+    const float bonus = bonus_for(tree, total);
     Choice choice;
-    choice.offer_fresh(node, unvalued + prior_of(node, node.fresh_logit) * bonus);
+    choice.offer_fresh(node, unvalued + node.fresh_prior * bonus);
     for (const Node& child : tree.children(node)) {
       const float value = child.visits > 0 ? normalise(child.q()) : unvalued;
       const float count = float(1 + child.visits + child.in_flight);
@@ -131,7 +149,7 @@ struct Puct : DefaultRule {
     for (const Node& child : tree.children(root)) {
       total += child.visits;
     }
-    const float unvisited = total > 0 ? 0.0f : prior_of(root, root.fresh_logit);
+    const float unvisited = total > 0 ? 0.0f : root.fresh_prior;
     write_unvisited_shares(tree, unvisited, policy);
     for (const Node& child : tree.children(root)) {
       policy[child.action] = total > 0 ? float(child.visits) / float(total) : child.prior;
@@ -168,6 +186,17 @@ struct Puct : DefaultRule {
 
   static EZ_FN Settings settings(const Tree& tree) { return tree.rule_settings<Settings>(); }
   static EZ_FN MinMax& bounds(const Tree& tree) { return tree.tree_data<TreeData>().bounds; }
+
+  // The weight of the prior at a node with `total` visits.
+  static EZ_FN float compute_bonus(const Settings& own, int total) {
+    const float growth = logarithm((float(total) + own.c_base + 1.0f) / own.c_base);
+    return square_root(float(total)) * (own.c_init + growth);
+  }
+
+  static EZ_INLINE_FN float bonus_for(const Tree& tree, int total) {
+    return total < kRuleTableSize ? tree.forest.rule_table[total]
+                                  : compute_bonus(settings(tree), total);
+  }
 
   // Sums over a node's children. Each variant reads some, and the compiler drops the rest.
   struct Survey {

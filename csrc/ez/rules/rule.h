@@ -35,6 +35,11 @@ struct DefaultRule {
   static constexpr int64 kNodeBytes = 0;
   static EZ_FN int64 array_bytes(const Forest&) { return 0; }
 
+  static constexpr Unvisited kUnvisited = Unvisited::kFreshMass;
+
+  // Fills Forest::rule_table, once for the batch.
+  static EZ_FN void tabulate(Forest&) {}
+
   // The start of a search, in this order. `noise` is the caller's row, or null.
 
   // Sets a new node's NodeData, before its answer has come.
@@ -53,6 +58,9 @@ struct DefaultRule {
   static EZ_FN void prepare(const Tree&, const float* /*noise*/) {}
 
   // The way down.
+
+  // A short cut at a node with one child: true only if `select` would take that child.
+  static EZ_FN bool stays_on_line(const Tree&, const Node&) { return false; }
 
   // At a node without children. For any other than its likeliest action, call weigh_actions first.
   static EZ_FN int first_action(const Tree&, const Node& node) { return node.fresh_action; }
@@ -87,9 +95,11 @@ struct DefaultRule {
 };
 
 template <class Rule>
-EZ_FN RuleSizes rule_sizes(const Forest& forest) {
+EZ_FN void plan_rule(Forest& forest) {
   static_assert(sizeof(typename Rule::Settings) <= sizeof forest.settings.rule_settings);
-  return {Rule::kNodeBytes, int64(sizeof(typename Rule::TreeData)) + Rule::array_bytes(forest)};
+  const int64 tree_bytes = sizeof(typename Rule::TreeData) + Rule::array_bytes(forest);
+  forest.rule_sizes = {Rule::kNodeBytes, tree_bytes};
+  Rule::tabulate(forest);
 }
 
 // Fills the root's row of noise with the caller's, with draws if it explores, or else with zeros.

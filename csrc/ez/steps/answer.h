@@ -69,7 +69,7 @@ EZ_RARE_FN void store_guess(const Tree& tree, const Request& request, const Answ
 // The answers have passed check_answers. Returns whether they were the last that the tree needed.
 EZ_INLINE_FN bool take_answers(const Tree& tree, const Answers& answers) {
   int taken = 0;
-  for_each_answered(tree, answers, [&](const Request& request, int row) {
+  for_each_answered(tree, answers, [&](const Request& request, int row) EZ_INLINE {
     if (request.node != kNone) {
       expand(tree, request.node, answers, row);
     } else {
@@ -77,6 +77,7 @@ EZ_INLINE_FN bool take_answers(const Tree& tree, const Answers& answers) {
     }
     taken += 1;
   });
+  tree.status.fault = 0;  // That of an answer that was refused before.
   tree.status.unanswered -= taken;
   if (taken == 0 || tree.status.unanswered != 0) {
     return false;

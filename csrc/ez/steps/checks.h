@@ -34,18 +34,23 @@ EZ_FN int check_number(Field field, float x, float lowest = -kLargestFloat) {
                                                        : kNegative);
 }
 
+EZ_INLINE_FN bool all_within(const float* numbers, int64 count, float lowest) {
+  Ints fine = lane_indices() >= 0;
+  const auto include = [&](Floats block) { fine &= (block >= lowest) & (block <= kLargestFloat); };
+  int64 first = 0;
+  for (; first + kLanes <= count; first += kLanes) {
+    include(load(numbers + first));
+  }
+  if (first < count) {
+    include(load_some(numbers + first, int(count - first), 0.0f));
+  }
+  return lane_mask(fine == 0) == 0;
+}
+
 // `row` may be null, for an input that was not given.
 EZ_FN int check_row(Field field, const float* row, int count, float lowest = -kLargestFloat) {
-  if (row == nullptr) {
-    return 0;
-  }
-  Ints fine = lane_indices() >= 0;
-  for (int first = 0; first < count; first += kLanes) {
-    const Floats block = load_some(row + first, count - first, 0.0f);
-    fine &= (block >= lowest) & (block <= kLargestFloat);
-  }
   int fault = 0;
-  if (lane_mask(fine == 0) != 0) {
+  if (row != nullptr && !all_within(row, count, lowest)) {
     for (int i = 0; fault == 0; ++i) {
       fault = check_number(field, row[i], lowest);
     }
@@ -116,6 +121,26 @@ EZ_INLINE_FN int check_answer(const Forest& forest, const Answers& answers, int 
   }
   const int width = forest.blocks[answers.kind].actions.model_width;
   return check_predictions(answers.predictions, row, width);
+}
+
+// One sweep over a whole call, which is quicker than a check of each row. False proves nothing, as
+// a terminal row may hold any numbers.
+EZ_FN bool are_plainly_fine(const Forest& forest, const Answers& answers) {
+  const auto is_fine = [&](const Rows<float>& rows, int width, float lowest = -kLargestFloat) {
+    if (rows.stride == width || !rows.given()) {
+      return !rows.given() || all_within(rows.data, int64(answers.count) * width, lowest);
+    }
+    bool fine = true;
+    for (int row = 0; row < answers.count; ++row) {
+      fine &= all_within(rows[row], width, lowest);
+    }
+    return fine;
+  };
+  const Predictions& predictions = answers.predictions;
+  const int width = forest.blocks[answers.kind].actions.model_width;
+  return !forest.settings.solver && is_fine(answers.reward, 1) && is_fine(answers.discount, 1) &&
+         is_fine(predictions.value, 1) && is_fine(predictions.logits, width, -kInfinity) &&
+         is_fine(predictions.mean, width) && is_fine(predictions.deviation, width, 0.0f);
 }
 
 }  // namespace ez

@@ -42,7 +42,7 @@ EZ_FN void summarise(const Tree& tree, const Results& results) {
     return;
   }
 
-  find_fresh_action(tree, kRoot);
+  find_fresh_action<Rule::kUnvisited>(tree, kRoot);
   Rule::write_q_values(tree, q_values);
   Rule::write_policy(tree, policy);
   int chosen;

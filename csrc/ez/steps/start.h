@@ -52,7 +52,7 @@ EZ_FN void start_tree(const Tree& tree, const Roots& roots, const Forest* kept) 
   if (root.fresh_action == kNone) {
     return;
   }
-  weigh_actions(tree, kRoot);
+  weigh_actions<Rule::kUnvisited>(tree, kRoot);
 
   const float* noise = roots.noise[tree.index];
   status.fault = noise == nullptr ? 0 : Rule::check_noise(tree, noise);

@@ -23,6 +23,14 @@ EZ_INLINE_FN int add_child(const Tree& tree, int parent, int action) {
   return index;
 }
 
+EZ_INLINE_FN bool has_one_open_child(const Tree& tree, const Node& node) {
+  if (node.first_child == kNone) {
+    return false;
+  }
+  const Node& child = tree.nodes[node.first_child];
+  return child.next_sibling == kNone && child.visits > 0 && child.proof != kLoss;
+}
+
 // Walks down until it makes a node, or meets one that is closed or still in flight.
 // Returns whether it made one.
 template <class Rule>
@@ -39,7 +47,11 @@ EZ_INLINE_FN bool descend(const Tree& tree, Place& place) {
 
     Choice choice;
     if (node.kind != kAfterstate) {
-      find_fresh_action(tree, place.node);
+      if (has_one_open_child(tree, node) && Rule::stays_on_line(tree, node)) {
+        place = {node.first_child, place.depth + 1};
+        continue;
+      }
+      find_fresh_action<Rule::kUnvisited>(tree, place.node);
       if (node.first_child == kNone) {
         choice.action = Rule::first_action(tree, node);
       } else {

@@ -25,8 +25,10 @@ struct Choice {
 
   // A proven loss is chosen only where there is nothing else.
   EZ_FN void offer_child(const Tree& tree, const Node& node, float new_score) {
-    offer(node.action, tree.index_of(node), node.proof == kLoss ? -kInfinity : new_score,
-          node.logit);
+    if (!(new_score < score)) {
+      offer(node.action, tree.index_of(node), node.proof == kLoss ? -kInfinity : new_score,
+            node.logit);
+    }
   }
 
   EZ_FN void offer_fresh(const Node& parent, float new_score) {

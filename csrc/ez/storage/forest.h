@@ -7,6 +7,7 @@
 namespace ez {
 
 constexpr int kMaxRuleSettings = 12;
+constexpr int kRuleTableSize = 64;
 
 // ez/mcts/searches.py and samplers.py explain these.
 struct Settings {
@@ -130,6 +131,14 @@ struct Forest {
   RowBlock blocks[3];  // By kind.
   const float* low;    // [D] bounds of Gaussian actions.
   const float* high;   // [D]
+  float rule_table[kRuleTableSize];
+
+  template <class RuleSettings>
+  EZ_FN RuleSettings rule_settings() const {
+    RuleSettings copy;
+    copy_bytes(&copy, settings.rule_settings, sizeof copy);
+    return copy;
+  }
 
   EZ_FN Status& status(int tree) const { return reinterpret_cast<Status*>(memory)[tree]; }
 

@@ -40,6 +40,7 @@ struct alignas(64) Node {
   float fresh_logit;
   union {
     float fresh_mass;        // The sum of exp(logit - fresh_logit) over the unvisited actions.
+    float fresh_prior;       // In its place, for a rule that asks for this.
     unsigned outcome_point;  // In its place at an afterstate. See outcomes.h.
     int moves_to_end;        // In its place once the node is proven, counting the edge into it.
   };

@@ -15,7 +15,8 @@ constexpr float kIllegalLogit = -9000.0f;
 constexpr int kStale = -2;
 
 // The model's logits from `first` on, with minus infinity for the illegal ones and beyond `width`.
-EZ_FN Floats load_legal(const float* logits, const unsigned char* legal, int first, int width) {
+EZ_INLINE_FN Floats load_legal(const float* logits, const unsigned char* legal, int first,
+                               int width) {
   Floats block = load_some(logits + first, width - first, -kInfinity);
   if (legal != nullptr) {
     block = load_flags(legal + first, width - first) != 0 ? block : splat(-kInfinity);
@@ -23,10 +24,16 @@ EZ_FN Floats load_legal(const float* logits, const unsigned char* legal, int fir
   return block > kIllegalLogit ? block : splat(-kInfinity);
 }
 
-EZ_FN void copy_legal(float* row, const float* logits, const unsigned char* legal, int width) {
+// Returns the largest.
+EZ_INLINE_FN float copy_legal(float* row, const float* logits, const unsigned char* legal,
+                              int width) {
+  Floats largest = splat(-kInfinity);
   for (int first = 0; first < width; first += kLanes) {
-    store(row + first, load_legal(logits, legal, first, width));
+    const Floats block = load_legal(logits, legal, first, width);
+    store(row + first, block);
+    largest = larger(largest, block);
   }
+  return largest_lane(largest);
 }
 
 // Gives the first `count` columns equal priors, and makes the rest illegal.
@@ -36,7 +43,7 @@ EZ_FN void fill_uniform(const Row& row, int count) {
   }
 }
 
-EZ_FN float largest_logit(const float* row, int width) {
+EZ_INLINE_FN float largest_logit(const float* row, int width) {
   Floats largest = load(row);
   for (int first = kLanes; first < width; first += kLanes) {
     largest = larger(largest, load(row + first));
@@ -52,19 +59,25 @@ EZ_FN int count_legal(const float* row, int width) {
   return int(sum_of_lanes(count));
 }
 
-// The first place where `row` holds `wanted`.
-EZ_FN int find_logit(const float* row, int width, float wanted) {
-  Floats found = splat(-kInfinity);  // Negated places, so that the first is the largest.
-  Floats places = -signed_to_float(lane_counters(0));
-  for (int first = 0; first < width; first += kLanes) {
-    found = larger(found, load(row + first) == wanted ? places : splat(-kInfinity));
-    places -= float(kLanes);
+// The first place where `row` holds `wanted`. Taking 32 places at a time keeps the branches
+// regular.
+EZ_INLINE_FN int find_logit(const float* row, int width, float wanted) {
+  for (int start = 0;; start += 32) {
+    unsigned found = 0;
+    for (int offset = 0; offset < 32; offset += kLanes) {
+      if (start + offset >= width) {
+        return start + lowest_bit(found);
+      }
+      found |= lane_mask(load(row + start + offset) == wanted) << offset;
+    }
+    if (found != 0) {
+      return start + lowest_bit(found);
+    }
   }
-  return int(-largest_lane(found));
 }
 
 // The sum of exp(logit - reference) over a row.
-EZ_FN float mass_of(const float* row, int width, float reference) {
+EZ_INLINE_FN float mass_of(const float* row, int width, float reference) {
   Floats mass = exponential(load(row) - reference);
   for (int first = kLanes; first < width; first += kLanes) {
     mass += exponential(load(row + first) - reference);
@@ -74,10 +87,9 @@ EZ_FN float mass_of(const float* row, int width, float reference) {
 
 // Prepares a newly filled row. A first visit takes the likeliest action under most rules, and most
 // nodes never get a second, so the softmax waits for find_fresh_action.
-EZ_INLINE_FN void centre_logits(Node& node, const Row& row) {
+EZ_INLINE_FN void centre_logits(Node& node, const Row& row, float largest) {
   float* logits = row.logits();
   const int width = row.width();
-  const float largest = largest_logit(logits, width);
   node.fresh_logit = 0.0f;
   node.total_mass = 0.0f;
   if (largest == -kInfinity) {
@@ -90,7 +102,20 @@ EZ_INLINE_FN void centre_logits(Node& node, const Row& row) {
   }
 }
 
+EZ_FN void centre_logits(Node& node, const Row& row) {
+  centre_logits(node, row, largest_logit(row.logits(), row.width()));
+}
+
+EZ_INLINE_FN float prior_of(const Node& parent, float logit) {
+  return exponential(logit) / parent.total_mass;
+}
+
+// What a rule reads of the unvisited actions, beside the fresh one's logit. A node has room for
+// one.
+enum class Unvisited { kFreshMass, kFreshPrior };
+
 // Brings the node's summary of its unvisited actions up to date.
+template <Unvisited kWanted = Unvisited::kFreshMass>
 EZ_INLINE_FN void find_fresh_action(const Tree& tree, int index) {
   Node& node = tree.nodes[index];
   if (node.fresh_action != kStale) {
@@ -103,8 +128,10 @@ EZ_INLINE_FN void find_fresh_action(const Tree& tree, int index) {
   const bool exhausted = largest == -kInfinity;
   node.fresh_action = exhausted ? kNone : find_logit(logits, width, largest);
   node.fresh_logit = largest;
-  // Summed anew each time: subtracting the visited priors from 1 would lose the small ones.
-  node.fresh_mass = exhausted ? 0.0f : mass_of(logits, width, largest);
+  if (kWanted == Unvisited::kFreshMass || node.total_mass == 0.0f) {
+    // Summed anew each time: subtracting the visited priors from 1 would lose the small ones.
+    node.fresh_mass = exhausted ? 0.0f : mass_of(logits, width, largest);
+  }
 
   if (node.total_mass == 0.0f) {
     node.total_mass = node.fresh_mass * exponential(largest);
@@ -113,16 +140,16 @@ EZ_INLINE_FN void find_fresh_action(const Tree& tree, int index) {
       tree.nodes[node.first_child].prior = 1.0f / node.total_mass;
     }
   }
+  if (kWanted == Unvisited::kFreshPrior) {
+    node.fresh_prior = prior_of(node, largest);
+  }
 }
 
 // Takes the softmax at once. A node needs this if its first child may not be its likeliest action.
+template <Unvisited kWanted = Unvisited::kFreshMass>
 EZ_FN void weigh_actions(const Tree& tree, int index) {
   tree.nodes[index].fresh_action = kStale;
-  find_fresh_action(tree, index);
-}
-
-EZ_INLINE_FN float prior_of(const Node& parent, float logit) {
-  return exponential(logit) / parent.total_mass;
+  find_fresh_action<kWanted>(tree, index);
 }
 
 EZ_FN bool has_actions(const Node& node) {

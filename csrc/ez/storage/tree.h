@@ -86,9 +86,7 @@ struct Tree {
 
   template <class RuleSettings>
   EZ_FN RuleSettings rule_settings() const {
-    RuleSettings copy;
-    copy_bytes(&copy, settings.rule_settings, sizeof copy);
-    return copy;
+    return forest.rule_settings<RuleSettings>();
   }
 
   template <class TreeData>
