@@ -52,7 +52,7 @@ def act(network: Network, first_id: int) -> list[dict[str, Any]]:
     path, actions = [torch.arange(1, CELLS - 1)], []
     for _ in range(MAX_STEPS):
         action = SEARCH(network.step, network.root(observe(path[-1]))).action
-        at_random = torch.rand(len(action)) < 0.5  # A model cannot plan for what it has not seen.
+        at_random = torch.rand(len(action)) < 0.3  # A model cannot plan for what it has not seen.
         actions.append(torch.where(at_random, torch.randint_like(action, 2), action))
         path.append((path[-1] + 2 * actions[-1] - 1).clamp(0, CELLS - 1))
 
@@ -100,7 +100,7 @@ def learn(
         optimiser.step()
 
 
-def main(rounds: int = 20, seed: int = 0) -> ez.Root:
+def main(rounds: int = 25, seed: int = 0) -> ez.Root:
     torch.manual_seed(seed)
     network, rows = Network(), []
     optimiser = torch.optim.Adam(network.parameters(), lr=0.005)

@@ -1,5 +1,6 @@
 """Trees as arrays."""
 
+import math
 from dataclasses import dataclass
 from typing import Generic, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from ..core.arrays import FLAG, FLOAT, INDEX
 from ..core.plan import AFTERSTATE
 from ..host.forest import HostForest
+from ..host.spare_memory import borrow
 from .generic import ArrayType
 
 
@@ -56,22 +58,26 @@ def outcomes_are_like_actions(forest: HostForest) -> bool:
     return outcomes is None or (outcomes.shape, outcomes.dtype) == (actions.shape, actions.dtype)
 
 
+def _empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return borrow(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
+
+
 def export(forest: HostForest, first_row: int, last_row: int) -> Export:
     count = forest.storage.count_nodes(first_row, last_row)
     actions = forest.plan.root_actions
     nodes = TreeArrays(
-        row=np.empty(count, INDEX),
-        parent=np.empty(count, INDEX),
-        action=np.empty((count, *actions.shape), actions.dtype),
-        action_index=np.empty(count, INDEX),
-        depth=np.empty(count, INDEX),
-        visits=np.empty(count, INDEX),
-        value=np.empty(count, FLOAT),
-        reward=np.empty(count, FLOAT),
-        discount=np.empty(count, FLOAT),
-        prior=np.empty(count, FLOAT),
-        is_afterstate=np.empty(count, FLAG),
+        row=_empty((count,), INDEX),
+        parent=_empty((count,), INDEX),
+        action=_empty((count, *actions.shape), actions.dtype),
+        action_index=_empty((count,), INDEX),
+        depth=_empty((count,), INDEX),
+        visits=_empty((count,), INDEX),
+        value=_empty((count,), FLOAT),
+        reward=_empty((count,), FLOAT),
+        discount=_empty((count,), FLOAT),
+        prior=_empty((count,), FLOAT),
+        is_afterstate=_empty((count,), FLAG),
     )
-    slots = np.empty(count, np.intc)
+    slots = _empty((count,), np.dtype(np.intc))
     forest.storage.export(first_row, last_row, nodes, slots, outcomes_are_like_actions(forest))
     return Export(nodes, slots)
