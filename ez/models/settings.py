@@ -52,9 +52,7 @@ class NetworkSettings(Settings):
     # "mlp" has a vector as its latent state, even for images. "resnet" keeps a feature map.
     kind: Literal["mlp", "resnet"] = "mlp"
     latent_size: Width = 64  # For "resnet", the number of channels.
-    blocks: int = Field(
-        default=1, gt=0, le=1024
-    )  # Residual ones that end a "resnet" encoder.
+    blocks: int = Field(default=1, gt=0, le=1024)  # Residual ones that end a "resnet" encoder.
     hidden_size: Width = 64
     projection_size: Width = 64  # Of the consistency loss.
     bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.

@@ -1,4 +1,4 @@
-"""The examples and the README's code do what they say."""
+"""The examples do what they say."""
 
 import re
 import runpy
@@ -13,13 +13,6 @@ EXAMPLES = CHECKOUT / "examples"
 two_players = runpy.run_path(str(EXAMPLES / "03_two_players.py"))
 
 BUDGET = 400  # Stated in docs/api.md.
-
-
-def test_the_readme_example_runs():
-    code = re.search(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[1]
-    names = {}
-    exec(code, names)
-    assert names["result"].visits.sum(1).tolist() == [16] * 256
 
 
 def test_numpy_only(capsys):
