@@ -111,7 +111,7 @@ def main() -> None:
     parser.add_argument("other", help="a commit, or the folder of a built checkout")
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--rounds", type=int, default=15, help="turns each (15)")
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {min(unknown)!r}. The cases are {', '.join(CASES)}.")
 

@@ -4,6 +4,7 @@ python benchmarks/speculation.py [calls] [speed]
 """
 
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from statistics import mean
@@ -21,18 +22,28 @@ TIMED = (
 )
 
 
-def mean_counts(case: Case, **settings: Any) -> str:
-    workload, meter, counts = Workload(case), ModelMeter(), []
-    roots = workload.network.root(ROOTS)
+def single_searches(case: Case, meter: ModelMeter, **settings: Any) -> Iterator[Any]:
+    workload = Workload(case)
+    roots, model = workload.network.root(ROOTS), meter.watch(workload.network.recurrent_inference)
     for row in range(ROOTS):
         one = slice(row, row + 1)
         workload.root = replace(
             roots, state=roots.state[one], value=roots.value[one], logits=roots.logits[one]
         )
-        search = workload.searcher(meter.watch(workload.network.recurrent_inference), **settings)
-        counts.append(meter.calls_and_rows(partial(search, seed=row)))
+        yield partial(workload.searcher(model, **settings), seed=row)
+
+
+def mean_counts(case: Case, **settings: Any) -> str:
+    meter = ModelMeter()
+    counts = map(meter.calls_and_rows, single_searches(case, meter, **settings))
     calls, rows = map(mean, zip(*counts, strict=True))
     return f"{calls:.1f} / {rows:,.0f}"
+
+
+def mean_depth(case: Case, **settings: Any) -> str:
+    """No guess can make fewer calls than the tree is deep."""
+    trees = (run(keep_tree=True).tree for run in single_searches(case, ModelMeter(), **settings))
+    return f"{mean(int(tree.arrays().depth.max()) for tree in trees):.1f}"
 
 
 def calls() -> None:
@@ -43,6 +54,7 @@ def calls() -> None:
                 case = Case("", "table", 1, 18, simulations, top)
                 row = {"search": "Gumbel" if top else "PUCT", "variant": variant}
                 row["simulations"] = str(simulations)
+                row["depth"] = mean_depth(case, variant=variant, leaves_per_call=1)
                 row["whole rounds"] = mean_counts(case, variant=variant) if top else ""
                 for speculate in (0, 4, 8, 16, 32, 64):
                     row[f"speculate={speculate}"] = mean_counts(
