@@ -1,6 +1,6 @@
 """Connect Four with an untrained network: each search against a plain textbook AlphaZero.
 
-    python benchmarks/connect_four.py [--games 400] [--simulations 50]
+    python benchmarks/connect_four.py [--games 400] [--simulations 50] [--search NAME ...]
 
 Both sides have the same network and budget, and play their best move. Each random opening is
 played twice, with the sides swapped. It also counts how often a win in one is played.
@@ -187,6 +187,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", type=int, default=400)
     parser.add_argument("--simulations", type=int, default=50)
+    parser.add_argument("--search", nargs="+", choices=SEARCHES, default=SEARCHES, metavar="NAME")
     args = parser.parse_args()
 
     torch.manual_seed(0)
@@ -200,6 +201,7 @@ def main() -> None:
     players: dict[str, Player] = {
         name: partial(best_action, game, make(num_simulations=args.simulations, discount=-1))
         for name, make in SEARCHES.items()
+        if name in args.search
     }
     rows = []
     for name, player in ({"textbook": opponent} | players).items():
