@@ -15,7 +15,7 @@ from .leaves import compare_leaves
 from .problems import ERRORS, Problem
 
 NUM_ROOTS = 512
-_PEER_ROOTS = 64  # mctx's time grows with the square of the budget.
+_PEER_SIMULATIONS = 25_600  # Over all roots, as mctx's time grows with the budget's square.
 
 
 def measure_quality(
@@ -33,16 +33,16 @@ def measure_quality(
         raise ValueError("A standard error needs at least 2 roots")
     families = list(dict.fromkeys(families or FAMILIES))
     others = peers_installed() if peers else {}
-    twins = {name: OURS[name] for name in (BASELINE, "PUCT")}
+    twins = {name: OURS[name] for name in (BASELINE, "PUCT", "Belief")}
 
     ours, beside_peers = [], []
     for family in families:
         print(f"Searching {family}", file=sys.stderr)
         for errors in ERRORS:
             ours += scores.score(Problem(family, errors, num_roots), OURS, budgets)
-        if others:
-            problem = Problem(family, "even", min(num_roots, _PEER_ROOTS))
-            beside_peers += scores.score(problem, twins | others, budgets)
+        for budget in budgets if others else ():
+            problem = Problem(family, "even", min(num_roots, max(2, _PEER_SIMULATIONS // budget)))
+            beside_peers += scores.score(problem, twins | others, [budget])
 
     tables = {
         "problems": scores.means(ours, "family", "errors"),
@@ -51,6 +51,7 @@ def measure_quality(
         "ratios_by_errors": scores.ratios(ours, "split", "errors"),
         "ratios": scores.ratios(ours, "split"),
         "peers": scores.means(beside_peers, "family"),
+        "peer_ratios": scores.ratios(beside_peers, "chance"),
         "quality": compare_leaves(Problem(families[0], "even", num_roots)),
     }
     return {name: rows for name, rows in tables.items() if rows}

@@ -1,4 +1,7 @@
-"""The searches that are compared. None explores, and all have their default constants."""
+"""The searches that are compared. None explores.
+
+All have their default constants but "Gumbel, tuned", which was fitted to the tuning families.
+"""
 
 import importlib.util
 import math
@@ -133,6 +136,7 @@ def peers_installed() -> dict[str, Contestant]:
 
 OURS: dict[str, Contestant] = {
     BASELINE: partial(search_with, ez.GumbelSearch),
+    "Gumbel, tuned": partial(search_with, ez.GumbelSearch, c_scale=0.5),
     "Gumbel, efficientzero": partial(search_with, ez.GumbelSearch, variant="efficientzero"),
     "PUCT": partial(search_with, ez.PUCTSearch),
     "PUCT, efficientzero": partial(search_with, ez.PUCTSearch, variant="efficientzero"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from .contestants import BASELINE, Answer, Contestant
 from .families import SPLITS
-from .problems import Problem
+from .problems import Problem, make_world
 
 BUDGETS = (16, 50, 200)
 MEASURES = ("regret", "policy_regret", "value_error", "policy_value_error")
@@ -30,6 +30,10 @@ class Score:
     @property
     def split(self) -> str:
         return next(name for name, families in SPLITS.items() if self.family in families)
+
+    @property
+    def chance(self) -> bool:
+        return make_world(self.family).has_chance
 
 
 def measures(problem: Problem, answer: Answer) -> dict[str, np.ndarray]:

@@ -32,7 +32,8 @@ _TITLES = {
     "ratios_by_family": "Ratios to default Gumbel, by family",
     "ratios_by_errors": "Ratios to default Gumbel, by the model's errors",
     "ratios": "Ratios to default Gumbel",
-    "peers": "Beside mctx, on fewer roots",
+    "peers": "Beside mctx, with even errors",
+    "peer_ratios": "Beside mctx, as ratios to default Gumbel",
     "quality": "Several leaves a call against one, on the first family",
 }
 
