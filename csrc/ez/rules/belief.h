@@ -235,20 +235,24 @@ struct Belief : DefaultRule {
     return node.fresh_action != kNone;
   }
 
-  static EZ_INLINE_FN bool refresh_open(const Tree& tree, const Node& node) {
-    NodeData& own = data(tree, node);
-    if (node.proof != kUnproven || int(own.depth) >= tree.settings.max_depth) {
-      return own.open = false;
+  static EZ_INLINE_FN bool can_grow(const Tree& tree, const Node& node) {
+    if (node.proof != kUnproven || int(data(tree, node).depth) >= tree.settings.max_depth) {
+      return false;
     }
     if (has_unvisited(tree, node)) {
-      return own.open = true;
+      return true;
     }
     for (const Node& child : tree.children(node)) {
       if (data(tree, child).open) {
-        return own.open = true;
+        return true;
       }
     }
-    return own.open = false;
+    return false;
+  }
+
+  static EZ_INLINE_FN bool refresh_open(const Tree& tree, const Node& node) {
+    data(tree, node).open = can_grow(tree, node);
+    return data(tree, node).open;
   }
 
   // At the root, doubt is worth nothing once an action is sure to be the best.
