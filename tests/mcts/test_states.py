@@ -26,6 +26,21 @@ class Attributes(dict):
         self.__dict__ = self
 
 
+@dataclass
+class Derived:
+    at: torch.Tensor
+    double = 0
+
+    def __post_init__(self):
+        self.double = 2 * self.at
+
+
+class Tagged(dict):
+    def __init__(self, at):
+        super().__init__(other=-at)
+        self.at, self.constant = at, "kept"
+
+
 class Registered:
     def __init__(self, at):
         self.at = at
@@ -36,6 +51,8 @@ _register(Registered, lambda nest: ([nest.at], None), lambda parts, _: Registere
 
 PACKINGS = {
     "dataclass": (Frozen, lambda state: state.at),
+    "dataclass's attribute": (Derived, lambda state: state.double // 2),
+    "dict's attribute": (Tagged, lambda state: state.at if state.constant == "kept" else None),
     "attribute dict": (Attributes, lambda state: state.at),
     "OrderedDict": (lambda at: OrderedDict(at=at), lambda state: state["at"]),
     "defaultdict": (lambda at: defaultdict(list, at=at), lambda state: state["at"]),

@@ -107,7 +107,7 @@ def _mapping(nest: dict) -> _Container:
         return new
 
     blank = refill(nest, [None] * len(keys))
-    return _Container(
+    container = _Container(
         f"a dict with keys {keys}",
         [f"[{key!r}]" for key in keys],
         lambda other: (
@@ -117,24 +117,49 @@ def _mapping(nest: dict) -> _Container:
         ),
         lambda parts: refill(blank, parts),
     )
+    if type(nest) is dict:
+        return container
+    # Other attributes are taken for constants, and come with the copy.
+    attributes = getattr(blank, "__dict__", {})
+    names = [name for name, value in attributes.items() if isinstance(value, tuple(_LEAF_NAMES))]
+    attributes.update(dict.fromkeys(names))
+    return _with_attributes(container, names)
 
 
 def _dataclass(nest: Any) -> _Container:
     kind = type(nest)
     names = [field.name for field in dataclasses.fields(nest)]
+    names += [name for name in getattr(nest, "__dict__", ()) if name not in names]
+    empty = _Container(
+        f"a {kind.__name__}",
+        (),
+        lambda other: () if type(other) is kind else None,
+        lambda parts: object.__new__(kind),  # __post_init__ has run, and must not again.
+    )
+    return _with_attributes(empty, names)
+
+
+def _with_attributes(inner: _Container, names: list[str]) -> _Container:
+    """The same container, with these attributes as further parts."""
+    if not names:
+        return inner
+    count = len(inner.labels)
+
+    def open_parts(other: Any) -> list[Any] | None:
+        parts = inner.open(other)
+        try:
+            return None if parts is None else [*parts, *[getattr(other, name) for name in names]]
+        except AttributeError:
+            return None
 
     def close(parts: list[Any]) -> Any:
-        new = object.__new__(kind)  # __post_init__ has run on these values, and must not again.
-        for name, part in zip(names, parts, strict=True):
+        new = inner.close(parts[:count])
+        for name, part in zip(names, parts[count:], strict=True):
             object.__setattr__(new, name, part)
         return new
 
-    return _Container(
-        f"a {kind.__name__}",
-        [f".{name}" for name in names],
-        lambda other: [getattr(other, name) for name in names] if type(other) is kind else None,
-        close,
-    )
+    labels = [*inner.labels, *[f".{name}" for name in names]]
+    return _Container(f"{inner.expected} with attributes {names}", labels, open_parts, close)
 
 
 def _registered(nest: Any) -> _Container:
