@@ -12,6 +12,9 @@ namespace ez::cpu {
 // bounded all the same, a tree keeps only this many searches' worth of nodes, the shallowest.
 constexpr int64 kKeptBudgets = 32;
 
+// In place of an action: the tree keeps its root.
+constexpr int64 kStay = -2;
+
 struct Subtree {
   int top;  // kNone to start afresh.
   int size;
@@ -25,7 +28,9 @@ inline int find_subtrees(const Forest& forest, const int64* actions, const int64
   for (int index = 0; index < forest.num_trees; ++index) {
     const Tree tree(forest, index);
     int top = find_next_root(tree, kRoot, actions[index], 1);
-    if (outcomes != nullptr) {
+    if (actions[index] == kStay) {
+      top = kRoot;
+    } else if (outcomes != nullptr) {
       top = find_next_root(tree, top, outcomes[index], 2);
     }
     const int64 cap = max_nodes != 0 ? max_nodes : kKeptBudgets * (tree.header.largest_budget + 1);
@@ -45,7 +50,7 @@ inline void copy_subtrees(const Forest& from, const Subtree* subtrees, const For
     const Tree copy(to, index);
     copy_subtree(Tree(from, index), subtrees[index].top, copy, subtrees[index].size);
     for (int node = 0; node < copy.header.num_nodes; ++node) {
-      const int kind = copy.nodes[node].kind;
+      const int kind = node == kRoot ? int(kDecision) : copy.nodes[node].kind;
       const int slot = node == kRoot ? index : num_slots[kind]++;
       old_slots[kind][slot] = copy.slot(node);
       copy.slot(node) = slot;

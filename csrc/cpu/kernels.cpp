@@ -12,12 +12,16 @@
 namespace ez::cpu {
 namespace {
 
+constexpr auto is_late = [](const Forest& forest) {
+  return forest.deadline != 0.0 && seconds_now() >= forest.deadline;
+};
+
 template <class Rule>
 void start(const Forest& forest, const Roots& roots, const Forest* kept, int first, int last) {
   for (int index = first; index < last; ++index) {
     const Tree tree(forest, index);
     start_tree<Rule>(tree, roots, kept);
-    choose_until_request<Rule>(tree);
+    choose_until_request<Rule>(tree, is_late);
   }
 }
 
@@ -71,7 +75,9 @@ __attribute__((flatten)) void advance(const Forest& forest, const Answers& answe
   for_each_tree(forest, first, last, [&](const Tree& tree) {
     if (take_answers(tree, answers)) {
       back_up_leaves<Rule>(tree);
-      choose_until_request<Rule>(tree);
+      choose_until_request<Rule>(tree, is_late);
+    } else if (tree.status.unanswered != 0) {
+      back_up_answered_leaves<Rule>(tree);
     }
   });
 }

@@ -7,6 +7,9 @@
 
 namespace ez::cpu {
 
+// The clock of Forest::deadline.
+double seconds_now();
+
 struct RuleKernels {
   const char* name;
   void (*plan)(Forest&);

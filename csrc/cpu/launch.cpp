@@ -1,6 +1,7 @@
 #include "launch.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 
@@ -69,6 +70,10 @@ void gather_fixed(char* to, const char* from, const int64* index, int64 first, i
 }
 
 }  // namespace
+
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 const char* instruction_set() { return &kernels == &baseline_kernels ? "baseline" : "avx2"; }
 

@@ -108,6 +108,8 @@ class Trees:
         self._num_slots = plan.count_slots(plan.num_roots + (settings.batch_sizes is not None))
         self._forest = HostForest(plan, MemoryBudget(host_memory()), settings.threads or 0)
         self._forest.storage.lists_rows = True
+        if self._deadline is not None:
+            self._forest.storage.stop_after(self._deadline - perf_counter())
         self._forest.start(root, options)
         self._asked: Requests | None = None
         self._alone = _OneAtATime()

@@ -72,7 +72,7 @@ SIGNATURES = [
     ),
     (ez.Trees.result, "self"),
     (Leaves, "row, action, parent, child"),
-    (SearchTree.advance, "self, actions, outcomes=None, *, max_nodes=None"),
+    (SearchTree.advance, "self, actions, outcomes=None, *, max_nodes=None, where=None"),
     (SearchTree.arrays, "self"),
     (SearchTree.states, "self, nodes"),
     (SearchTree.principal_variation, "self, row=0"),

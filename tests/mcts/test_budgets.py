@@ -47,6 +47,27 @@ def test_a_paused_row_keeps_its_tree_and_costs_no_rows(make):
     assert torch.bincount(second.tree.arrays().row).tolist() == [17, 22]
 
 
+@seeded
+@given(searches(), tables, features)
+def test_a_row_that_has_not_moved_keeps_its_whole_tree(make, table, subset):
+    game, states = Game(table, **subset), torch.arange(4)
+    search, moved = make(**game.settings), torch.tensor([False, False, True, True])
+    first = search(game.model, game.root(states), seed=0, keep_tree=True)
+    following, outcomes = game.play(states, first.action)
+
+    def go_on(states, tree):
+        return search(game.model, game.root(states), seed=1, tree=tree)
+
+    tree = first.tree.advance(first.action_index, outcomes, where=moved)
+    tree = tree.advance(first.action_index, outcomes, where=[False] * 4)
+    mixed = go_on(torch.where(moved, following, states), tree)
+    stayed = go_on(states, first.tree)
+    advanced = go_on(following, first.tree.advance(first.action_index, outcomes))
+    for name in ("visits", "value", "policy"):
+        wanted = torch.cat([getattr(stayed, name)[:2], getattr(advanced, name)[2:]])
+        assert torch.equal(getattr(mixed, name), wanted)
+
+
 @pytest.fixture
 def ticks(monkeypatch):
     """A clock that only the model moves: a second for each call."""
@@ -84,6 +105,24 @@ def test_gumbel_stopped_early_plays_its_best_survivor(variant, ticks):
 
 
 @every_search
+def test_a_search_stopped_within_a_split_call_uses_the_answers_that_it_has(make, ticks):
+    search = make(num_simulations=64, leaves_per_call=16, batch_sizes=(4,))
+    result = search(recording(flat_model(16), ticks), flat_root(logits=[0.0] * 16), time_limit=0.5)
+    assert result.visits.sum() == 4 and result.visits[0, result.action] > 0
+
+
+@every_search
+def test_the_time_limit_holds_for_simulations_that_need_no_model(make, ticks):
+    def ending(state, action):
+        return replace(flat_model()(state, action), done=torch.ones(len(action)))
+
+    search = make(num_simulations=100_000)
+    tree = search(ending, flat_root(), keep_tree=True, explore=False).tree
+    late = search(ending, flat_root(), tree=tree, explore=False, time_limit=0)
+    assert 100_000 <= late.visits.sum() <= 100_016
+
+
+@every_search
 def test_trees_can_be_asked_after_every_backup_and_obey_the_clock(make, ticks):
     table, root = Table.random(), Table.random().root()
 
@@ -113,6 +152,7 @@ def test_trees_can_be_asked_after_every_backup_and_obey_the_clock(make, ticks):
         (dict(num_simulations=[1, -2, 3]), "num_simulations must be .*, not -2 for root 1"),
         (dict(num_simulations=[1, 2]), r"num_simulations must have shape \[3\], not \[2\]"),
         (dict(num_simulations=[1.5, 2, 3]), "num_simulations must be an array of integers"),
+        (dict(num_simulations=[True] * 3), "num_simulations must be an array of numbers, not of b"),
         (dict(explore=[0, 1, 2]), r"explore must hold only True and False.* index \[2\]"),
         (dict(temperature=[1, np.nan, 1]), "temperature must be .*, not nan for root 1"),
         (dict(time_limit=np.nan), "time_limit must be between 0 and inf, not nan"),

@@ -116,3 +116,26 @@ def test_candidates_that_disagree_with_their_logits_are_refused(at_root, in_step
 
     with pytest.raises((TypeError, ValueError), match=message):
         ez.PUCTSearch(num_simulations=2, discount=1)(model, flat_root(candidates=at_root))
+
+
+def test_a_refused_first_answer_does_not_fix_the_number_of_candidates():
+    def answer(width, reward):
+        row = dict(logits=np.zeros((1, width)), candidates=np.arange(width)[None])
+        trees.backup(reward=[reward], value=[0.0], **row)
+
+    search = ez.PUCTSearch(num_simulations=1, discount=1)
+    trees = ez.Trees(search, value=[0.0], logits=[[0.0, 0.0]], candidates=[[7, 8]])
+    trees.traverse()
+    with pytest.raises(ValueError, match="reward is NaN"):
+        answer(5, np.nan)
+    answer(3, 1.0)
+    assert trees.result().value == 0.5
+
+
+def test_a_view_shows_the_candidates_themselves():
+    def model(state, action):
+        return listing_every_action(flat_model(2)(state, 0 * action))
+
+    root = replace(flat_root(logits=[0.0, 9.0]), candidates=torch.tensor([[70, 80]]))
+    search = ez.PUCTSearch(num_simulations=1, discount=1)
+    assert "* candidate 1 (80)" in search(model, root, explore=False, keep_tree=True).tree.to_text()

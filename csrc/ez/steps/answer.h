@@ -1,5 +1,5 @@
 // After a model call: the answers are checked, become nodes, and are backed up. A call may be
-// answered in several parts, and a tree waits until it has all its rows.
+// answered in several parts, and a tree chooses no more leaves until it has all its rows.
 #pragma once
 
 #include "answer_store.h"
@@ -86,19 +86,39 @@ EZ_INLINE_FN bool take_answers(const Tree& tree, const Answers& answers) {
   return true;
 }
 
+template <class Rule>
+EZ_INLINE_FN void back_up_leaf(const Tree& tree, int leaf) {
+  if (tree.settings.solver && tree.slot(leaf) != kNone) {
+    prove_if_terminal(tree.nodes[leaf]);
+    prove_ancestors(tree, leaf);
+  }
+  Rule::back_up(tree, leaf);
+}
+
 // Backs up every leaf in flight, in the order chosen.
 template <class Rule>
 EZ_FN void back_up_leaves(const Tree& tree) {
   const int* leaves = tree.leaves();
   const int count = tree.status.num_leaves;
   for (int i = 0; i < count; ++i) {
-    if (tree.settings.solver && tree.slot(leaves[i]) != kNone) {
-      prove_if_terminal(tree.nodes[leaves[i]]);
-      prove_ancestors(tree, leaves[i]);
-    }
-    Rule::back_up(tree, leaves[i]);
+    back_up_leaf<Rule>(tree, leaves[i]);
   }
   tree.status.num_leaves = 0;
+}
+
+// The same, up to the first leaf that still waits, so that a search which is stopped between the
+// parts of a call has the use of their answers.
+template <class Rule>
+EZ_RARE_FN void back_up_answered_leaves(const Tree& tree) {
+  int* leaves = tree.leaves();
+  int done = 0;
+  while (done < tree.status.num_leaves && tree.slot(leaves[done]) != kNone) {
+    back_up_leaf<Rule>(tree, leaves[done++]);
+  }
+  tree.status.num_leaves -= done;
+  for (int i = 0; i < tree.status.num_leaves; ++i) {
+    leaves[i] = leaves[done + i];
+  }
 }
 
 }  // namespace ez

@@ -10,9 +10,9 @@ EZ_FN bool has_budget(const Tree& tree) {
 }
 
 // Simulations that end on closed nodes, or whose answers are stored, need no model. So the tree
-// runs on until one does, or until its search is over.
-template <class Rule>
-EZ_INLINE_FN void choose_until_request(const Tree& tree) {
+// runs on until one does, or until its budget or its time is spent.
+template <class Rule, class IsLate>
+EZ_INLINE_FN void choose_until_request(const Tree& tree, IsLate is_late) {
   const bool speculates = tree.settings.speculate != 0;
   while (has_budget(tree)) {
     Rule::choose_leaves(tree);
@@ -23,6 +23,9 @@ EZ_INLINE_FN void choose_until_request(const Tree& tree) {
       break;
     }
     back_up_leaves<Rule>(tree);
+    if (is_late(tree.forest)) {
+      break;
+    }
   }
   if (speculates && tree.status.num_requests > 0) {
     add_guesses<Rule>(tree);

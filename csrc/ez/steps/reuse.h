@@ -47,7 +47,7 @@ EZ_FN int append_copy(const Tree& from, int original, const Tree& to) {
   const Node& node = to.nodes[copy] = from.nodes[original];
   to.slot(copy) = from.slot(original);
   copy_bytes(to.node_bytes(copy), from.node_bytes(original), to.forest.rule_sizes.node_data);
-  if (node.discount != 0.0f) {
+  if (node.discount != 0.0f || node.kind == kSearchRoot) {
     const Row row = from.row(original);
     copy_bytes(to.row(copy).memory, row.memory, row.block.row_size);
   }

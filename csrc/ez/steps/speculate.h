@@ -34,7 +34,6 @@ EZ_FN void assume_the_worst(const Tree& tree, int leaf) {
     worst = sibling.visits > 0 ? smaller(worst, sibling.q()) : worst;
   }
   tree.nodes[leaf].reward = worst;
-  tree.slot(leaf) = kNone;
 }
 
 // Adds guesses to the requests of a tree that has leaves in flight.

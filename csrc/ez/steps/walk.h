@@ -12,12 +12,13 @@ struct Place {
   int depth;
 };
 
-// The new node has no visits until it is backed up.
+// The new node has no slot until it is answered, and no visits until it is backed up.
 template <class Rule>
 EZ_INLINE_FN int add_child(const Tree& tree, int parent, int action) {
   const int index = tree.header.num_nodes++;
   const bool is_afterstate = tree.settings.chance && tree.nodes[parent].kind != kAfterstate;
   clear_node(tree.nodes[index], is_afterstate ? kAfterstate : kDecision);
+  tree.slot(index) = kNone;
   attach_child(tree, parent, action, index);
   Rule::start_node(tree, tree.nodes[index]);
   return index;

@@ -123,8 +123,9 @@ struct Layout {
 struct Forest {
   Settings settings;
   int num_trees;
-  int max_nodes;  // In one tree.
-  int reuses;     // Whether the roots start with kept children.
+  int max_nodes;    // In one tree.
+  int reuses;       // Whether the roots start with kept children.
+  double deadline;  // In seconds on the host's clock, or 0 for none.
   RuleSizes rule_sizes;
   Layout layout;
   char* memory;        // layout.size bytes, aligned to 64.

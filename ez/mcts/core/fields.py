@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import FLAG, FLOAT, INDEX, Conform, conform_numpy, proposal_pair
+from .arrays import FLAG, FLOAT, INDEX, Conform, conform_numpy, proposal_pair, to_numpy
 from .limits import MAX_NODES
 from .plan import Actions
 from .records import Array, Options, Root, Step
@@ -166,10 +166,12 @@ def _plain(given: Any) -> Any:
 def _one_for_each(name: str, given: Any, rows: int, high: float) -> np.ndarray:
     dtype = FIELDS[name].dtype
     assert dtype is not None
+    if dtype is not FLAG and to_numpy(name, given).dtype == FLAG:
+        raise TypeError(f"{name} must be an array of numbers, not of bools")
     values = conform_numpy(name, given, dtype, (rows,))
     wrong = np.flatnonzero(~((values >= 0) & (values <= high)))
     if wrong.size:
         raise ValueError(
-            f"{name} must be between 0 and {high:g}, not {values[wrong[0]]} for root {wrong[0]}"
+            f"{name} must be between 0 and {high}, not {values[wrong[0]]} for root {wrong[0]}"
         )
     return values

@@ -118,6 +118,15 @@ cdef class Storage:
         self.lent.append(memory)
         self.actions[kind] = actions
 
+    def detach_rows(self, int kind):
+        """For a kind that has no node yet."""
+        self.view.blocks[kind].memory = NULL
+        self.actions[kind] = None
+
+    def stop_after(self, double seconds):
+        """Limits the simulations that need no model. The caller times those that do."""
+        self.view.deadline = k.seconds_now() + seconds
+
     def status_bytes(self):
         start = aligned_address(self.memory) - <char*> address(self.memory)
         return self.memory[start : start + self.view.num_trees * sizeof(k.Status)]

@@ -31,6 +31,7 @@ cdef extern from "ez/storage/layout.h" namespace "ez" nogil:
     cdef struct ForestView "ez::Forest":
         Settings settings
         int num_trees, max_nodes, reuses
+        double deadline
         RowBlock blocks[3]
         const float* low
         const float* high
@@ -108,6 +109,7 @@ cdef extern from "cpu/launch.h" namespace "ez::cpu" nogil:
         void widen_calls(const ForestView&, int, int*)
         void emulate(const char*, const char**)
 
+    double seconds_now()
     const char* instruction_set()
     int find_rule(const char*)
     const RuleKernels& rule_of(const ForestView&)

@@ -62,6 +62,8 @@ class HostForest:
         if known is None:
             self._add_kind(requests.kind, actions)
         if not self.storage.back_up(requests, step):
+            if known is None:
+                self.storage.detach_rows(requests.kind)
             self._raise_fault()
 
     def finish(self) -> Summary:

@@ -66,6 +66,8 @@ def search_on_host(
     states = _store_roots(plan, example, kept, threads, memory, device)
     kept_forest = kept.forest if kept else None
     forest = HostForest(plan, memory, threads, kept_forest, conform_cpu)
+    if deadline is not None:
+        forest.storage.stop_after(deadline - perf_counter())
 
     forest.start(root, options, kept_forest)
     simulate(forest, link_to(device), states, models, plan.settings, deadline)
@@ -74,7 +76,8 @@ def search_on_host(
     tree = None
     if keep_tree:
         forest.storage.withdraw()  # The time limit can leave leaves unanswered.
-        tree = SearchTree(forest, states, device, summary.action_index.copy())
+        played = summary.action_index.copy()
+        tree = SearchTree(forest, states, device, plan.root_actions.width, played)
     return result_of(summary_as_tensors(summary, plan, device), tree)
 
 

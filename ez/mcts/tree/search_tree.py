@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..core.arrays import INDEX, conform_numpy, shape_of, to_numpy
+from ..core.arrays import FLAG, INDEX, conform_numpy, to_numpy
 from ..core.limits import MAX_NODES
 from ..core.plan import AFTERSTATE, DECISION
 from ..core.records import Array
@@ -20,6 +20,8 @@ from ..states.pool import States
 from . import views
 from .arrays import TreeArrays, export, outcomes_are_like_actions
 
+_STAY = -2  # As in csrc/cpu/kept.h.
+
 
 class SearchTree:
     """The trees of one search, a row for each root. Get one with `keep_tree=True`.
@@ -28,16 +30,27 @@ class SearchTree:
     """
 
     def __init__(
-        self, forest: HostForest, states: States, device: torch.device, played: np.ndarray | None
+        self,
+        forest: HostForest,
+        states: States,
+        device: torch.device,
+        width: int | None,
+        played: np.ndarray | None = None,
     ) -> None:
         self._forest = forest
         self._states = states
         self._device = device
+        self._width = width  # The most columns of a root, unless no step has told it yet.
         self._played = played  # The column of each root's chosen action, until it is advanced.
         self._rows = forest.plan.num_roots
 
     def advance(
-        self, actions: Array, outcomes: Array | None = None, *, max_nodes: int | None = None
+        self,
+        actions: Array,
+        outcomes: Array | None = None,
+        *,
+        max_nodes: int | None = None,
+        where: Array | None = None,
     ) -> "SearchTree":
         """The subtrees under `actions`, to pass to the next search as `tree=`.
 
@@ -47,24 +60,30 @@ class SearchTree:
             outcomes: Integers [B], the columns of what followed, for a `Stochastic` model.
             max_nodes: The most nodes that one tree keeps, the shallowest. The default is 32 times
                 as many as its largest search made.
+            where: Bools [B], the rows that have moved. The others keep their whole tree, as a
+                paused row should.
         """
         plan = self._forest.plan
         if (outcomes is not None) != plan.chance:
             raise TypeError("outcomes must be given for a Stochastic model's tree, and only then")
         if max_nodes is not None:
             max_nodes = min(integer("max_nodes", max_nodes, 1), MAX_NODES)
-        kinds = self._forest.storage.actions
-        columns = plan.root_actions if self._played is not None else kinds[DECISION]
+        decisions, afterstates = self._forest.storage.actions
         has_candidates = plan.root_actions.action_set is not ActionSet.EVERY_ACTION
         name = "actions (Result.action_index)" if has_candidates else "actions"
-        actions = _read_columns(name, actions, self._rows, columns.width if columns else None)
+        actions = _read_columns(name, actions, self._rows, self._width)
         if outcomes is not None:
-            known = kinds[AFTERSTATE]
-            outcomes = _read_columns("outcomes", outcomes, self._rows, known and known.width)
+            num_outcomes = afterstates.width if afterstates else None
+            outcomes = _read_columns("outcomes", outcomes, self._rows, num_outcomes)
+        width = decisions.width if decisions else None
+        if where is not None:
+            moved = conform_numpy("where", where, FLAG, (self._rows,))
+            actions = np.where(moved, actions, _STAY)
+            width = width and self._width and max(width, self._width)
 
         forest, old_slots = self._forest.advance(actions, outcomes, max_nodes)
         with torch.no_grad():
-            return SearchTree(forest, self._states.keep(old_slots), self._device, None)
+            return SearchTree(forest, self._states.keep(old_slots), self._device, width)
 
     def arrays(self) -> TreeArrays[torch.Tensor]:
         """Every node of every tree, as tensors on the root's device."""
@@ -148,14 +167,20 @@ class SearchTree:
         if actions.action_set is not ActionSet.EVERY_ACTION:
             if names is not None:
                 raise TypeError("action_names do not apply with a sampler or candidates")
-            labels = [f"candidate {index}" for index in range(nodes.action_index.max() + 1)]
-        elif names is None:
-            labels = [f"action {index}" for index in range(actions.width)]
-        elif isinstance(names, str) or len(names) != actions.width:
+        elif names is not None and (isinstance(names, str) or len(names) != actions.width):
             raise ValueError(f"action_names must be a list of {actions.width} names")
-        else:
-            labels = [str(name) for name in names]
-        return views.outline(nodes, labels, set(self._principal_line(row)))
+
+        def label(node: int) -> str:
+            column = nodes.action_index[node]
+            if names is not None:
+                return str(names[column])
+            if actions.action_set is ActionSet.EVERY_ACTION:
+                return f"action {column}"
+            if actions.action_set is ActionSet.GIVEN and not actions.shape:
+                return f"candidate {column} ({nodes.action[node]})"
+            return f"candidate {column}"
+
+        return views.outline(nodes, label, set(self._principal_line(row)))
 
 
 def _read_columns(name: str, given: Array, rows: int, width: int | None) -> np.ndarray:
@@ -169,10 +194,10 @@ def _read_columns(name: str, given: Array, rows: int, width: int | None) -> np.n
 
 
 def _read_nodes(given: Array, count: int) -> np.ndarray:
-    array = to_numpy("nodes", given)
+    array = np.atleast_1d(to_numpy("nodes", given))
     if array.dtype == bool:
         return np.flatnonzero(conform_numpy("nodes", array, array.dtype, (count,)))
-    nodes = conform_numpy("nodes", array, INDEX, shape_of("nodes", array)[:1] or (1,))
+    nodes = conform_numpy("nodes", array, INDEX, array.shape[:1])
     wrong = nodes[(nodes < 0) | (nodes >= count)]
     if wrong.size:
         raise ValueError(f"nodes must be between 0 and {count - 1}, not {wrong[0]}")

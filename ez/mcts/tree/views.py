@@ -2,7 +2,7 @@
 
 import html
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,9 +34,9 @@ def _figures(nodes: TreeArrays[np.ndarray], index: int) -> dict[str, str]:
 
 
 def outline(
-    nodes: TreeArrays[np.ndarray], labels: Sequence[str], principal: set[int]
+    nodes: TreeArrays[np.ndarray], label: Callable[[int], str], principal: set[int]
 ) -> list[Line]:
-    """`nodes` are those of one tree, and `labels` name its columns."""
+    """`nodes` are those of one tree, and `label` names the action into a node."""
     parents = nodes.parent.tolist()
     children = defaultdict(list)
     for index in np.lexsort((nodes.action_index, -nodes.prior, -nodes.visits)).tolist():
@@ -50,7 +50,7 @@ def outline(
         if parent < 0:
             name = "root"
         else:
-            name = f"outcome {column}" if nodes.is_afterstate[parent] else labels[column]
+            name = f"outcome {column}" if nodes.is_afterstate[parent] else label(index)
         lines.append(
             Line(
                 index,
