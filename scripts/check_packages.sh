@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the committed tree from a folder, an sdist, a wheel and a git URL, and trains briefly
-# with each, outside the checkout. The dependencies come from the active environment.
+# Installs the committed tree from a wheel, which is built from the sdist, and from a git URL, and
+# trains briefly with each, outside the checkout. The dependencies come from the active environment.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -20,14 +20,10 @@ check() {
   "$1/bin/python" -c 'import ez, pathlib, sys
 assert ez.__file__.startswith(sys.prefix), ez.__file__
 assert pathlib.Path(ez.get_include(), "cuda", "kernels.cu").exists()'
+  diff -r source/csrc/ez "$("$1/bin/python" -c 'import ez; print(ez.get_include())')/ez"
+  "$1/bin/python" source/examples/01_*.py >/dev/null
   echo "$1: ok"
 }
 
-# Two at a time, as each compiles on one core.
-{ check from-wheel dist/*.whl && check from-sdist dist/*.tar.gz; } &
-first=$!
-check from-git "git+file://$work/source" &
-second=$!
-wait $first
-check from-folder ./source
-wait $second
+check from-wheel dist/*.whl
+check from-git "git+file://$work/source"

@@ -1,6 +1,6 @@
 """The command that puts the engine into an EfficientZero V2 checkout.
 
-A copy of the built engine stands for the build here. scripts/check_oldest.sh runs the real one.
+A copy of the built engine stands for the build, which scripts/check_environments.sh really runs.
 """
 
 import os

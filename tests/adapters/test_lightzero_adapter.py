@@ -1,4 +1,4 @@
-"""The LightZero adapter, against the real package. scripts/check_lightzero.sh installs it."""
+"""The LightZero adapter, against the real package. scripts/check_environments.sh installs it."""
 
 import runpy
 from pathlib import Path

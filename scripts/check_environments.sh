@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Builds the committed tree in other environments than .venv, and tests it there:
+#
+#   oldest     Python 3.10 with every dependency at its lower bound, and EfficientZero V2's install
+#   lightzero  LightZero with its own pins
+#   newest     Python 3.14, built by Clang
+#
+# Arguments choose among them. It needs micromamba, as only conda-forge has small CPU builds of
+# torch for all three.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export PIP_ROOT_USER_ACTION=ignore OMP_NUM_THREADS=1
+
+# They hold the recorded bits of seeded searches, so passing them means GCC's results exactly.
+recorded_bits=tests/compat/test_seeded_searches.py
+
+# Makes an environment from conda-forge's packages, activates it, and enters a new clone.
+enter() {
+  local place="$work/$1"
+  shift
+  micromamba create --quiet --yes --prefix "$place/env" --channel conda-forge pip "$@"
+  export PATH="$place/env/bin:$PATH"
+  git clone --quiet "$checkout" "$place/source"
+  cd "$place/source"
+}
+
+train() {
+  ez train cartpole steps=300 eval_episodes=1 --out ../run >../log 2>&1 || { cat ../log; false; }
+}
+
+oldest() {
+  enter oldest python=3.10 'pytorch=2.0.*=cpu_generic*' numpy=1.22
+
+  cp -r tests/adapters/mock_checkout ../theirs
+  pip freeze >../before
+  python scripts/install_into_efficientzero.py ../theirs
+  pip freeze | diff ../before -
+  (cd ../theirs && PYTHONPATH=../source/tests/adapters python ez/train.py)
+
+  bounds=$(sed -n '/^dependencies/,/^]/s/^ *"\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml)
+  pip install --quiet --editable . 'numpy==1.22.*' pytest hypothesis \
+    $(grep -v '^numpy=\|^torch=' <<<"$bounds")
+  pytest -q tests/mcts tests/adapters tests/compat tests/data
+  train
+}
+
+lightzero() {
+  enter lightzero python=3.10 'pytorch=2.0.*=cpu_generic*' 'numpy<2'
+  pip install --quiet lightzero==0.2.0
+  pip install --quiet --no-deps .
+  python -c 'import lzero'  # Without it the tests would skip.
+  scripts/isolated.sh pytest -q --disable-warnings tests/adapters/test_lightzero_adapter.py
+}
+
+newest() {
+  enter newest python=3.14 'pytorch=*=cpu_generic*' numpy clangxx
+  CC=clang CXX=clang++ pip install --quiet --editable . pytest hypothesis
+  find ez -name '_engine*.so' | xargs grep -q 'clang version'
+  pytest -q "$recorded_bits" tests/mcts/test_golden.py tests/adapters
+  EZ_SIMD=baseline pytest -q "$recorded_bits"
+  train
+}
+
+[ $# -gt 0 ] || set -- oldest lightzero newest
+for name; do
+  case $name in
+    oldest | lightzero | newest) ("$name") ;;
+    *) echo "usage: $0 [oldest] [lightzero] [newest]" >&2 && exit 2 ;;
+  esac
+  echo "$name: ok after $SECONDS seconds"
+done
