@@ -2,13 +2,16 @@
 
     python benchmarks/lightzero.py [speed] [agreement]
 
-Run it in LightZero's environment (docs/lightzero.md).
+Run it in LightZero's environment (docs/lightzero.md). It takes the CPU time of one thread, which is
+all that LightZero's trees use.
 """
 
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from time import process_time
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -22,7 +25,7 @@ from lzero.policy import scalar_transform
 from torch import Tensor
 
 from ez.bench import report
-from ez.bench.measure import take_turns, timed, turn
+from ez.bench.measure import take_turns, turn
 from ez.bench.models import Table
 from ez.mcts.adapters import lightzero
 
@@ -150,14 +153,13 @@ def speed() -> list[dict[str, str]]:
     rows = []
     for search in SEARCHES:
         for model, roots in (("table", 256), ("mlp", 256), ("mlp", 8)):
-            own = partial(turn, timed(Problem(search, model, roots).run))
+            run = Problem(search, model, roots).run
+            own = partial(turn, partial(timeit, run, timer=process_time, number=1))
             turns = {"own": own, "adapter": partial(with_adapter, own)}
             seconds = take_turns(turns, rounds=9)
             row = {"search": search, "model": model, "roots": str(roots)}
             row["own, ms"] = f"{1000 * seconds['own']:.1f}"
-            rows.append(
-                row | {name: f"{seconds['own'] / seconds[name]:.1f}×" for name in [*turns][1:]}
-            )
+            rows.append(row | {"gain": f"{seconds['own'] / seconds['adapter']:.2f}×"})
     return rows
 
 
@@ -165,6 +167,7 @@ if __name__ == "__main__":
     parts = {"speed": speed, "agreement": agreement}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
+    torch.set_num_threads(1)
     for name in sys.argv[1:] or parts:
         print(report.table(parts[name]()), end="\n\n")
     print(report.machine_line())
