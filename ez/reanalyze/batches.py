@@ -4,6 +4,7 @@ A network's last bits can depend on the rows around a root. The cuts therefore d
 but the file and the batch size, and no batch spans two files.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from ..data.episodes import BadEpisodesError, Episode, Observation, stacked_step
 # Odd, so that all 64 bits of an episode's id count; and 2⁶⁴ over the golden ratio, so that the
 # ranges of root ids of different episodes lie far apart.
 _EPISODE_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,10 +31,9 @@ class Batch:
     stacks: np.ndarray  # int64 [B, frame_stack], into `frames`
 
     def observation(self, device: torch.device) -> dict[str, torch.Tensor]:
-        """[B, frame_stack, ...]. Stacked on the device, so that a frame travels only once.
-
-        They are torch's own buffers, which it aligns: a kernel's last bits can depend on that.
-        """
+        """[B, frame_stack, ...]. Stacked on the device, so that a frame travels only once."""
+        if device.type == "cpu":
+            return {name: _taken(frames, self.stacks) for name, frames in self.frames.items()}
         rows = torch.from_numpy(self.stacks.reshape(-1)).to(device)
         return {
             name: torch.from_numpy(frames)
@@ -46,6 +47,17 @@ class Batch:
         """int64 [B]"""
         ids = self.episode.view(np.uint64) * _EPISODE_STRIDE + self.step.astype(np.uint64)
         return ids.view(np.int64)[self.is_root]
+
+
+def _taken(frames: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+    """In memory from NumPy, which asks for huge pages. With torch's, page faults would take longer
+    than all the reading. It is aligned as torch's is: a kernel's last bits can depend on that."""
+    size = rows.size * math.prod(frames.shape[1:]) * frames.itemsize
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    taken = memory[start : start + size].view(frames.dtype).reshape(*rows.shape, *frames.shape[1:])
+    np.take(frames, rows, axis=0, out=taken, mode="clip")  # Any other mode makes a second copy.
+    return torch.from_numpy(taken)
 
 
 class _Span(NamedTuple):

@@ -261,8 +261,8 @@ OBSERVATIONS = st.recursive(
     ),
     max_leaves=4,
 )
-REWARDS = [0, True, -1e-45, -1e14, 1e39, np.float16(3), np.uint8(200), np.ones(1), 2**40]
-REFUSALS = "must hold 1 to|must be 1 to|both be named|too large for float32"
+REWARDS = [0, True, -1e-45, 1e29, -LARGEST, 1e39, np.float16(3), np.uint8(200), np.ones(1), 2**70]
+REFUSALS = "must hold 1 to|must be 1 to|both be named|too large for float32|scale the rewards"
 
 
 def flat(space, value):
