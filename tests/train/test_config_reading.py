@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ez.train.config import config_text, known_keys, load_config, stock_configs
+from ez.train.config import config_text, known_keys, load_config, make_config, stock_configs
 from ez.train.learners.search.muzero import Config
 
 TEXT = "env: CartPole-v1\nlearning_rate: 1e-4\nsteps: 2e3\nsearch:\n  num_simulations: 4\n"
@@ -21,6 +21,13 @@ def test_overrides_keep_the_rest_of_a_section(tmp_path):
     config = load_config(tmp_path / "a.yaml", ["search.c_scale=1e-2", "env_kwargs.g=9.8"])
     assert (config.search.num_simulations, config.search.c_scale) == (4, 0.01)
     assert config.env_kwargs == {"g": 9.8}
+
+
+def test_a_section_whose_keys_are_commented_out_has_its_defaults(tmp_path):
+    text = "env: A\nenv_kwargs:\nsearch:\n  # c_scale: 1\nnetwork:\n  kwargs:\n"
+    (tmp_path / "a.yaml").write_text(text)
+    assert load_config(tmp_path / "a.yaml") == make_config({"env": "A"})
+    assert load_config(tmp_path / "a.yaml", ["search.c_scale=2"]).search.c_scale == 2
 
 
 @pytest.mark.parametrize("name", stock_configs())
@@ -43,6 +50,7 @@ def test_a_stock_config_survives_the_run_folder(tmp_path, name):
         ("seed", "expected key=value"),
         ("seed=[", "not valid YAML"),
         ("learner=alphago", "unknown learner 'alphago'; choose from .*efficientzero"),
+        pytest.param("learner=" + "x" * 5000, "^unknown learner .{,1000}; choose from", id="long"),
     ],
 )
 def test_a_bad_override_is_named(override, message):

@@ -22,6 +22,8 @@ EVERY_READER = (evaluate_checkpoint, resume, ez.load_policy)
     ("section", "change", "readers"),
     [
         ("spaces", {"num_actions": 0}, EVERY_READER),
+        ("spaces", {"num_actions": 10**30}, EVERY_READER),
+        ("spaces", {"observations": {"observation": [[2**40, 2**40], "float32"]}}, EVERY_READER),
         ("spaces", {"observations": {}}, EVERY_READER),
         ("spaces", {"observations": {"observation": [[0], "float32"]}}, EVERY_READER),
         ("spaces", {"low": [0]}, EVERY_READER),

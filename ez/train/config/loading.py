@@ -1,6 +1,7 @@
 """From a config's values to its learner's validated settings."""
 
 import difflib
+import math
 import reprlib
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from .schema import RunConfig
 
 _MOST_PROBLEMS = 5
 _LONGEST_VALUE = 80
+_LARGEST_SPACE = 2**31  # Up to here, the size of a layer fits torch's 64 bits.
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
@@ -28,9 +30,12 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
 
 def make_config(values: Mapping[str, Any], overrides: Sequence[str] = ()) -> RunConfig:
     values = with_overrides(values, overrides)
-    schema = learner_module(values.get("learner", "efficientzero")).Config
     try:
-        return schema.model_validate(values)
+        schema = learner_module(values.get("learner", "efficientzero")).Config
+    except ValueError as error:  # It quotes the value, however long that is.
+        raise ValueError(one_line(error)) from error
+    try:
+        return schema.model_validate(_without_empty_sections(values, schema))
     except ValidationError as error:
         problems = (_describe(problem, schema) for problem in error.errors()[:_MOST_PROBLEMS])
         raise ValueError(one_line("; ".join(problems))) from error
@@ -45,7 +50,10 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
     """A checkpoint whose config and spaces are known to be sound."""
     checkpoint = load_checkpoint(path)
     with understanding(path):
-        Spaces(**checkpoint.spaces)
+        spaces = Spaces(**checkpoint.spaces)
+        sizes = [math.prod(stream.shape) for stream in spaces.observations.values()]
+        if max(spaces.num_actions, *sizes) > _LARGEST_SPACE:
+            raise ValueError(f"checkpoint {path} is damaged: no run has spaces so large")
         try:
             stored_config(checkpoint.config)
         except ValueError as error:
@@ -62,6 +70,18 @@ def known_keys(schema: type[BaseModel], prefix: str = "") -> Iterator[str]:
         yield prefix + name
         if isinstance(field.default, BaseModel):
             yield from known_keys(type(field.default), f"{prefix}{name}.")
+
+
+def _without_empty_sections(values: Mapping[str, Any], schema: type[BaseModel]) -> dict[str, Any]:
+    """YAML reads a section as null once all of its keys are commented out."""
+    values = dict(values)
+    for name, field in schema.model_fields.items():
+        is_section = isinstance(field.default, BaseModel)
+        if values.get(name) is None and (is_section or field.default_factory is dict):
+            values.pop(name, None)
+        elif is_section and isinstance(values[name], dict):
+            values[name] = _without_empty_sections(values[name], type(field.default))
+    return values
 
 
 def _describe(problem: Mapping[str, Any], schema: type[BaseModel]) -> str:

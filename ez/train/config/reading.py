@@ -187,7 +187,9 @@ def _apply(override: str, values: dict[str, Any]) -> None:
     if len(sections) >= MOST_DEPTH:
         raise ValueError(f"a key may have at most {MOST_DEPTH} parts, not {len(sections) + 1}")
     for section in sections:
-        values = values.setdefault(section, {})
+        if values.get(section) is None:
+            values[section] = {}
+        values = values[section]
         if not isinstance(values, dict):
             raise ValueError(one_line(f"cannot set {key}: {section} has no keys"))
     values[last] = _parse_yaml(text, override, depth=len(sections) + 1)
