@@ -18,6 +18,7 @@ from ez.reanalyze import IncompleteError, run
 from ez.reanalyze.dispatch import Dispatch, Verdict
 from ez.reanalyze.locations import Location
 from ez.reanalyze.target_files import read_targets
+from ez.reanalyze.worker import Worker
 
 RIVALS = []
 
@@ -144,6 +145,30 @@ def test_a_checkpoint_larger_than_the_memory_is_refused_unread(job, monkeypatch)
         file.truncate(2**31)
     with pytest.raises(ValueError, match=r"weights\.json needs 4,096 MiB of memory, and only 500"):
         run(**job)
+
+
+@pytest.mark.parametrize("lacking", ["nothing", "memory", "the mount"])
+def test_only_a_malformed_file_is_blamed_for_its_failure(job, monkeypatch, tmp_path, lacking):
+    """What a node lacks, another may have, so a cluster must try those files again."""
+    reanalyze, outcomes = Worker.reanalyze, []
+
+    def on_a_poor_node(worker, name, *rest):
+        with monkeypatch.context() as patch:
+            if lacking == "memory":
+                patch.setattr("ez.data.episodes.memory_left", lambda: 0)
+            elif lacking == "the mount":
+                unmounted = replace(worker.job, episodes=Location.parse(tmp_path / "unmounted"))
+                patch.setattr(worker, "job", unmounted)
+            outcomes.append(reanalyze(worker, name, *rest))
+        return outcomes[-1]
+
+    monkeypatch.setattr(Worker, "reanalyze", on_a_poor_node)
+    if is_malformed := lacking == "nothing":
+        for path in job["episodes"].iterdir():
+            pq.write_table(pq.read_table(path).drop(["reward"]), path)
+    with pytest.raises(IncompleteError):
+        run(**job)
+    assert [outcome.is_malformed for outcome in outcomes] == [is_malformed] * 4
 
 
 def simulate(num_files, nodes, fails):
