@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 
 from ez import cli
 
-LIGHT = "eval_episodes=1 eval_every=1000000 updates_per_round=1 batch_size=16"
+LIGHT = "warmup_steps=16 eval_episodes=1 eval_every=1000000 updates_per_round=1 batch_size=16"
 REANALYZE = "reanalyze --checkpoint run --out targets --episodes"
 # With the MiB of address space that the command may add, if that is capped.
 REFUSALS = {
@@ -41,10 +41,10 @@ REFUSALS = {
 }
 # With the smaller number.
 GROWTH = {
-    "`ez train cartpole`, steps": (f"train cartpole {LIGHT} stop_return=null steps={{}}", 2000),
+    "`ez train cartpole`, steps": (f"train cartpole {LIGHT} stop_return=null steps={{}}", 1000),
     "`ez train dqn_cartpole`, steps": (
         f"train dqn_cartpole {LIGHT} stop_return=null steps={{}}",
-        10_000,
+        5000,
     ),
     "`ez eval`, episodes": ("eval run eval_episodes={}", 320),
     "`ez plan`, episodes": ("plan CartPole-v1 --simulations 0 --episodes {}", 100),
@@ -128,7 +128,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        assert ez(f"train cartpole {LIGHT} steps=600 --out run") == 0
+        assert ez(f"train cartpole {LIGHT} steps=200 --out run") == 0
         tables[args.table]()
 
 

@@ -14,7 +14,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -54,14 +53,13 @@ def measure(run: Path, case: str, positions: int, options: list[str]) -> dict[st
             writer.submit(write_data, run, episodes, case, positions).result()
         paths = ["--checkpoint", str(run), "--episodes", str(episodes), "--out", str(out)]
         command = [sys.executable, "-m", "ez", "reanalyze", "--json", *paths, *options]
-        start = time.perf_counter()
         with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as job:
             _, status, usage = os.wait4(job.pid, 0)
-            seconds = time.perf_counter() - start
             if status:
                 sys.exit("ez reanalyze failed")
             summary = json.loads(job.communicate()[0])
-    return summary | {"command_seconds": seconds, "mebibytes": usage.ru_maxrss / 1024}
+    seconds = usage.ru_utime + usage.ru_stime
+    return summary | {"cpu_seconds": seconds, "mebibytes": usage.ru_maxrss / 1024}
 
 
 def main() -> None:
@@ -71,17 +69,14 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args, options = parser.parse_known_args()
 
-    print("| Data | Positions | Peak MiB | Ratio | Job, s | Share | Command, s | Share |")
-    print("|---|---|---|---|---|---|---|---|")
-    first_peak = None
+    print("| Data | Positions | CPU seconds | Peak MiB | In the search |\n|---|---|---|---|---|")
     for case in args.cases:
         found = measure(args.run.resolve(), case, args.positions, options)
-        first_peak = first_peak or found["mebibytes"]
-        cells = [case, f"{found['positions']:,}"]
-        cells += [f"{found['mebibytes']:.0f}", f"{found['mebibytes'] / first_peak:.2f}"]
-        for seconds in (found["seconds"], found["command_seconds"]):
-            cells += [f"{seconds:.1f}", f"{found['search_seconds'] / seconds:.0%}"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        print(
+            f"| {case} | {found['positions']:,} | {found['cpu_seconds']:.1f} | "
+            f"{found['mebibytes']:.0f} | {found['search_seconds'] / found['seconds']:.0%} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
