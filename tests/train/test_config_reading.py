@@ -30,6 +30,11 @@ def test_a_section_whose_keys_are_commented_out_has_its_defaults(tmp_path):
     assert load_config(tmp_path / "a.yaml", ["search.c_scale=2"]).search.c_scale == 2
 
 
+def test_a_tilde_in_a_path_is_read_as_a_shell_reads_it():
+    for given, meant in [("~/a", Path.home() / "a"), ("~no-user/a", Path.cwd() / "~no-user/a")]:
+        assert load_config("cartpole", [f"episodes={given}"]).episodes == str(meant)
+
+
 @pytest.mark.parametrize("name", stock_configs())
 def test_a_stock_config_survives_the_run_folder(tmp_path, name):
     (tmp_path / "a.yaml").write_text(config_text(load_config(name)))

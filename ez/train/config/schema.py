@@ -1,5 +1,6 @@
 """The keys that every learner's config has."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from ...models.settings import Count, FrameStack, Horizon, Period, Settings
 
 def absolute(path: str) -> str:
     """So that a run can be resumed or evaluated from another working directory."""
-    return str(Path(path).expanduser().absolute())
+    return str(Path(os.path.expanduser(path)).absolute())  # Path's own raises for "~typo".
 
 
 AbsolutePath = Annotated[str, AfterValidator(absolute)]
