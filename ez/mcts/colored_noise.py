@@ -38,7 +38,8 @@ class ColoredNoise:
         self._beta = number("beta", beta, -8, 8)
         self._factor = _unit_variance_factor(self._beta)
         # A generator for each row, so that resetting one leaves the others as they would have been.
-        self._generators = np.random.default_rng(integer("seed", seed, 0)).spawn(self._shape[0])
+        seeds = np.random.SeedSequence(integer("seed", seed, 0)).spawn(self._shape[0])
+        self._generators = [np.random.default_rng(each) for each in seeds]
         self._blocks = np.empty((self._shape[0], _BLOCK, *self._shape[1:]), np.float32)
         self._positions = np.full(self._shape[0], _BLOCK)
 

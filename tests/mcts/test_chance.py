@@ -131,6 +131,7 @@ def test_puct_matches_mctx_where_the_outcome_is_certain(actions, outcomes):
     np.testing.assert_allclose(ours.value, theirs.value, atol=1e-4)
 
 
+@pytest.mark.skipif(not hasattr(torch, "uint64"), reason="needs torch 2.3")
 def test_states_may_be_bitboards():
     def step(state, action):
         assert (state.numpy() == 2**63 + 1).all()
