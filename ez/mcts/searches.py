@@ -249,6 +249,8 @@ class PUCTSearch(Search):
             less exact. `speculate` is exact.
         fpu_reduction: In the "alphazero" variant, how far below its node's value an unvisited
             action is taken to be, once the whole prior has been visited.
+        root_in_bounds: In the "efficientzero" variant, the bounds that scale Q also take the
+            discount times the root's mean value, as LightZero's do.
     """
 
     c_init: float = 1.25
@@ -257,6 +259,7 @@ class PUCTSearch(Search):
     dirichlet_fraction: float = 0.25
     leaves_per_call: int = 1
     fpu_reduction: float = 0
+    root_in_bounds: bool = False
 
     _VARIANTS = ("mctx", "efficientzero", "alphazero")
 
@@ -270,16 +273,20 @@ class PUCTSearch(Search):
             dirichlet_fraction=number("dirichlet_fraction", self.dirichlet_fraction, 0, 1),
             leaves_per_call=integer("leaves_per_call", self.leaves_per_call, 1),
             fpu_reduction=number("fpu_reduction", self.fpu_reduction, -1e6, 1e6),
+            root_in_bounds=flag("root_in_bounds", self.root_in_bounds),
         )
         if self.fpu_reduction and self.variant != "alphazero":
             raise ValueError('fpu_reduction applies to variant="alphazero" only')
+        if self.root_in_bounds and self.variant != "efficientzero":
+            raise ValueError('root_in_bounds applies to variant="efficientzero" only')
         _refuse_leaves_on_device(self, self.leaves_per_call)
 
     def _rule(self) -> Rule:
         noise = (self.dirichlet_alpha, self.dirichlet_fraction)
+        values = (self.min_max_delta, self.fpu_reduction, self.root_in_bounds)
         return Rule(
             "Puct" + _VARIANT_NAMES[self.variant],
-            (self.c_init, self.c_base, *noise, self.min_max_delta, self.fpu_reduction),
+            (self.c_init, self.c_base, *noise, *values),
             self.leaves_per_call,
             takes_temperature=True,
         )

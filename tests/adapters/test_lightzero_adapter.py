@@ -36,6 +36,15 @@ def test_values_equal_theirs_where_nothing_is_chosen(search, players, monkeypatc
     np.testing.assert_allclose(ours[1], theirs[1], atol=2e-3)
 
 
+@pytest.mark.parametrize(
+    ("search", "model"), [("MuZero", "table"), ("EfficientZero", "table"), ("MuZero", "mlp")]
+)
+def test_results_are_about_as_near_to_theirs_as_their_own_runs_are(search, model):
+    """Their ties are seeded from the clock, so the margin must cover the noise of four runs."""
+    among, to_ours = bench.distances(bench.Problem(search, model, masks=True), runs=4)
+    assert (to_ours < 1.5 * among).all(), (among, to_ours)
+
+
 @both_searches
 def test_noise_and_visits_follow_the_order_of_the_legal_actions(search):
     problem = bench.Problem(search, roots=3)

@@ -77,3 +77,12 @@ def test_any_subset_of_chance_sampler_prefixes_and_reuse_matches(make, table, su
 def test_the_solver_matches(make, table, subset, reuse):
     game = Game(table, **subset, pays_at_the_end=True)
     play_and_compare(make(**game.settings, solver=True), game, 3 if reuse else 1, noisy=False)
+
+
+@settings(seeded, max_examples=30)
+@given(tables, features, st.sampled_from([0.9, -1.0]), st.sampled_from([0, 3]))
+def test_the_root_in_the_bounds_matches(table, subset, discount, speculate):
+    game = Game(table, **subset)
+    own = dict(variant="efficientzero", root_in_bounds=True, speculate=speculate)
+    search = ez.PUCTSearch(num_simulations=20, discount=discount, **own, **game.settings)
+    play_and_compare(search, game, 2, noisy=False)

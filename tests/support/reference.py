@@ -382,7 +382,8 @@ class PUCT(Search):
         self.include(child.reward + child.discount * child.V)
 
     def on_root(self, g):
-        pass
+        if self.more.get("root_in_bounds"):
+            self.include(self.discount * self.root.V)
 
     def scores(self, node, depth):
         actions = range(len(node.logits))

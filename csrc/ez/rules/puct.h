@@ -15,6 +15,7 @@ struct Puct : DefaultRule {
     float dirichlet_fraction;
     float min_max_delta;
     float fpu_reduction;
+    float root_in_bounds;
   };
 
   struct TreeData {
@@ -134,6 +135,9 @@ struct Puct : DefaultRule {
         bounds(tree).include(node.q());
       }
     });
+    if (kVariant == Variant::kEfficientZero && settings(tree).root_in_bounds != 0.0f) {
+      bounds(tree).include(tree.settings.discount * tree.root().mean);
+    }
   }
 
   static EZ_FN void withdraw(const Tree& tree, int leaf) {

@@ -73,9 +73,8 @@ class _Engine:
         for ours, theirs in _THEIR_KEYS.items():
             if ours in settings:
                 raise ValueError(f"{ours} comes from LightZero's config: set {theirs} there")
-        self._search = PUCTSearch(
-            num_simulations=0, discount=1, variant="efficientzero", **settings
-        )
+        settings = {"variant": "efficientzero", "root_in_bounds": True, **settings}
+        self._search = PUCTSearch(num_simulations=0, discount=1, **settings)
 
     def search_muzero(
         self,
