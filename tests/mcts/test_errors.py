@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from toy_models import Table, assert_same_bits, edited, every_search, flat_model, flat_root
@@ -118,7 +119,13 @@ def test_a_tuple_is_not_a_step(make):
         (dict(value=torch.zeros(3)), "Root.value must have shape [2], not [3]"),
         (dict(legal=torch.ones(2, 4)), "Root.legal must have shape [2, 3], not [2, 4]"),
         (dict(legal=[[0, 1, 2]] * 2), "Root.legal must hold only True and False"),
-        (dict(legal=[[0], [1, 2]]), "Root.legal is not an array"),
+        pytest.param(
+            dict(legal=[[0], [1, 2]]),
+            "Root.legal is not an array",
+            marks=pytest.mark.skipif(
+                np.lib.NumpyVersion(np.__version__) < "1.24.0", reason="it makes ragged arrays"
+            ),
+        ),
         (dict(state=[torch.zeros(5)]), "Root.state[0] must have 2 rows"),
         (dict(state={"x": "text"}), "Root.state['x'] must be a tensor"),
         (dict(proposal=(0, 1)), "Root.proposal needs a search with a GaussianSampler"),
