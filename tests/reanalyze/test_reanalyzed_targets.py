@@ -131,7 +131,7 @@ def test_batches_are_full_and_hold_every_row_once(shapes, batch_size):
     ]
     assert [r for b in batches for r in zip(b.episode, b.step, b.is_root, strict=True)] == rows
     stacks = [[[id, max(step - 1, 0)], [id, step]] for id, step, is_root in rows if is_root]
-    seen = [batch.observation("cpu")["observation"].tolist() for batch in batches]
+    seen = [batch.observation(torch.device("cpu"))["observation"].tolist() for batch in batches]
     assert [stack for part in seen for stack in part] == stacks
     assert all(batch.is_root.sum() == batch_size for batch in batches[:-1])
     assert min(1, len(stacks)) <= batches[-1].is_root.sum() <= batch_size
