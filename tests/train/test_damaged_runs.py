@@ -28,6 +28,7 @@ EVERY_READER = (evaluate_checkpoint, resume, ez.load_policy)
         ("spaces", {"observations": {"observation": [[0], "float32"]}}, EVERY_READER),
         ("spaces", {"low": [0]}, EVERY_READER),
         ("config", {"learner": []}, EVERY_READER),
+        ("config", {"frame_stack": None}, EVERY_READER),
         ("progress", {"episode_files": "x"}, [resume]),
     ],
 )
@@ -35,7 +36,9 @@ def test_a_damaged_header_of_version_1_names_its_file(tmp_path, section, change,
     run = shutil.copytree(STORED, tmp_path / "run")
     with safe_open(STORED / "checkpoint.safetensors", "pt") as file:
         metadata = file.metadata()
-    metadata[section] = json.dumps(json.loads(metadata[section]) | change)
+    values = json.loads(metadata[section]) | change
+    kept = {key: value for key, value in values.items() if change.get(key, 0) is not None}
+    metadata[section] = json.dumps(kept)  # A change to None drops the key.
     save_file(
         load_file(STORED / "checkpoint.safetensors"), run / "checkpoint.safetensors", metadata
     )

@@ -80,9 +80,9 @@ def _choose_discount(args: argparse.Namespace) -> float:
         return args.discount
     if args.policy is None:
         return _DISCOUNT
-    from ez.data.checkpoint import load_checkpoint
+    from ez.train.config import open_checkpoint
 
-    return load_checkpoint(args.policy).config["discount"]
+    return open_checkpoint(args.policy).config["discount"]
 
 
 def _play(search: Any, simulator: Any, args: argparse.Namespace) -> list[Any]:

@@ -21,6 +21,8 @@ from .schema import RunConfig
 _MOST_PROBLEMS = 5
 _LONGEST_VALUE = 80
 _LARGEST_SPACE = 2**31  # Up to here, the size of a layer fits torch's 64 bits.
+# Every version stored these. Their defaults would give the weights another meaning.
+_NEEDED_TO_PLAY = ("learner", "frame_stack", "action_repeat", "discount", "network", "search")
 
 
 def load_config(source: str | Path, overrides: Sequence[str] = ()) -> RunConfig:
@@ -55,9 +57,12 @@ def open_checkpoint(path: str | Path) -> Checkpoint:
         if max(spaces.num_actions, *sizes) > _LARGEST_SPACE:
             raise ValueError(f"checkpoint {path} is damaged: no run has spaces so large")
         try:
-            stored_config(checkpoint.config)
+            config = stored_config(checkpoint.config)
         except ValueError as error:
             raise ValueError(f"the config in checkpoint {path}: {error}") from error
+    for key in _NEEDED_TO_PLAY:
+        if hasattr(config, key) and key not in checkpoint.config:
+            raise ValueError(f"checkpoint {path} is damaged: its config lacks the key {key}")
     return checkpoint
 
 
