@@ -2,6 +2,7 @@
 env: CartPole-v1
 steps: 30000
 eval_every: 2000
+eval_episodes: 64  # With 20, a policy that sometimes drops the pole can stop the run by luck.
 stop_return: 495
 learning_rate: 2e-3
 td_steps: 10

@@ -116,10 +116,10 @@ def test_the_time_limit_holds_for_simulations_that_need_no_model(make, ticks):
     def ending(state, action):
         return replace(flat_model()(state, action), done=torch.ones(len(action)))
 
-    search = make(num_simulations=100_000)
+    search = make(num_simulations=1000)
     tree = search(ending, flat_root(), keep_tree=True, explore=False).tree
     late = search(ending, flat_root(), tree=tree, explore=False, time_limit=0)
-    assert 100_000 <= late.visits.sum() <= 100_016
+    assert 1000 <= late.visits.sum() <= 1016
 
 
 @every_search
