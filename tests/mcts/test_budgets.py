@@ -107,7 +107,9 @@ def test_gumbel_stopped_early_plays_its_best_survivor(variant, ticks):
 @every_search
 def test_a_search_stopped_within_a_split_call_uses_the_answers_that_it_has(make, ticks):
     search = make(num_simulations=64, leaves_per_call=16, batch_sizes=(4,))
-    result = search(recording(flat_model(16), ticks), flat_root(logits=[0.0] * 16), time_limit=0.5)
+    # Every answer disappoints, so that the actions not yet tried look best.
+    model = recording(flat_model(16, first_rewards=[-1.0] * 16), ticks)
+    result = search(model, flat_root(logits=[0.0] * 16), time_limit=0.5, explore=False)
     assert result.visits.sum() == 4 and result.visits[0, result.action] > 0
 
 

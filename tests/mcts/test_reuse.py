@@ -34,6 +34,17 @@ def test_minus_one_starts_afresh(make):
 
 
 @every_search
+@pytest.mark.parametrize("sampler", [None, ez.CategoricalSampler(num_samples=16)])
+def test_a_branch_that_has_become_illegal_leaves_with_its_returns(make, sampler):
+    search, model = make(sampler=sampler, discount=1), flat_model(2, first_rewards=[1.0, 0.0])
+    first = search(model, flat_root(actions=2), seed=0, keep_tree=True)
+    root = replace(flat_root(actions=2), legal=torch.tensor([[False, True]]))
+    second = search(model, root, seed=1, tree=first.tree)
+    assert first.value > 0.4 and second.action == 1
+    assert float(second.value) == pytest.approx(0, abs=1e-5)
+
+
+@every_search
 def test_new_root_noise_applies(make):
     table = Table.random(spread=0.1)
     first, root = first_search(make, table)

@@ -150,6 +150,30 @@ def test_a_proven_loss_gets_no_more_visits_and_gives_up_its_place(make):
 
 
 @every_search
+def test_a_proven_loss_below_the_root_is_left_however_likely_it_is(make):
+    table = scripted([[1, 1], [-1.0, 2], [2, 2]], logits=[20.0, 0.0])
+    search = make(num_simulations=20, discount=-1, solver=True)
+    nodes = search(table, table.root(1), explore=False, keep_tree=True).tree.arrays()
+    assert nodes.visits[nodes.reward == -1].max() == 1
+
+
+def test_the_simulation_that_proves_a_node_returns_the_nodes_value_and_not_its_own():
+    table = scripted([[1, 1], [0.5, -0.5]])
+    root = replace(table.root(1), legal=torch.tensor([[True, False]]))
+    search = ez.PUCTSearch(num_simulations=3, discount=-1, variant="alphazero", solver=True)
+    nodes = search(table, root, explore=False, keep_tree=True).tree.arrays()
+    assert len(nodes.visits) == 4 and nodes.value[0] == -0.25
+
+
+@every_search
+def test_drawn_actions_that_all_lose_prove_no_loss(make):
+    table = scripted([[1, 1], [-1.0, 1.0]], logits=[20.0, 0.0])
+    search = make(discount=-1, solver=True, sampler=ez.CategoricalSampler(num_samples=2))
+    result = search(table, table.root(1), seed=0)
+    assert 0 < result.q_values[0, 0] < 1
+
+
+@every_search
 def test_proofs_survive_advance(make):
     table = scripted([[1, 1], [2, 2], [0.0, 1.0]])
     search = make(num_simulations=200, discount=-1, solver=True)
