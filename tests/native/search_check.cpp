@@ -57,7 +57,12 @@ void check_thread_account() {
   account.record(0, -2 * kMillisecond);
   expect(account.allows_threads(0), "a hiccup is forgiven");
   account.record(0, -4 * kMillisecond);
-  expect(!account.allows_threads(399 * kMillisecond), "past gains do not pay for a busy machine");
+  expect(!account.allows_threads(0), "past gains do not pay for a busy machine");
+  expect(account.allows_threads(4 * kMillisecond), "a busy moment costs only a moment");
+  for (int job = 0; job < 10; ++job) {
+    account.record(0, -4 * kMillisecond);
+  }
+  expect(!account.allows_threads(399 * kMillisecond), "pauses grow while the machine stays busy");
   expect(account.allows_threads(400 * kMillisecond), "threads are tried again");
 }
 
