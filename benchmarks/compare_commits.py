@@ -4,7 +4,8 @@
     python benchmarks/compare_commits.py ../built atari puct     a checkout that is already built
 
 Each engine has a process of its own, and both run this checkout's models. A gain above 1 means
-that this checkout is faster.
+that this checkout is faster. Virtual cores can differ in speed, so for small differences give both
+the same one: `OMP_NUM_THREADS=1 taskset -c 0 python …`.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 # Nothing imports ez up here: a worker must first choose where it comes from.
@@ -86,15 +88,14 @@ def compare(name: str, engines: dict[str, Executor], rounds: int) -> dict[str, A
     def ask(engine: str, question: Any) -> Any:
         return engines[engine].submit(question, name).result()
 
-    time, outside = (
-        take_turns({engine: partial(ask, engine, question) for engine in engines}, count)
-        for question, count in ((seconds, rounds), (share_outside, 3))
-    )
+    turns = [{engine: ask(engine, seconds) for engine in engines} for _ in range(rounds)]
+    outside = take_turns({engine: partial(ask, engine, share_outside) for engine in engines}, 3)
     return {
         "case": name,
-        "other, ms": 1e3 * time["other"],
-        "this, ms": 1e3 * time["this"],
-        "gain": time["other"] / time["this"],
+        "other, ms": 1e3 * median(turn["other"] for turn in turns),
+        "this, ms": 1e3 * median(turn["this"] for turn in turns),
+        # Turn by turn, as a shared machine changes its speed by more than the engines differ.
+        "gain": median(turn["other"] / turn["this"] for turn in turns),
         "other, outside the model": f"{outside['other']:.1%}",
         "this, outside the model": f"{outside['this']:.1%}",
         "same result": ask("other", digest) == ask("this", digest),
