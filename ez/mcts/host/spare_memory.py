@@ -13,6 +13,7 @@ import numpy as np
 SMALLEST_BLOCK = 2**19  # Below this, the allocator reuses memory well enough.
 _MOST_SPARE_BYTES = 2**28
 _HUGE_PAGE = 2**21
+_HEAP_HINT = 2**24
 
 # Single operations on a deque are atomic, so there is no lock for a fork to inherit.
 _spare: deque[mmap.mmap] = deque()
@@ -42,6 +43,9 @@ def _take_spare(size: int) -> mmap.mmap | None:
 
 
 def _new_block(size: int) -> mmap.mmap:
+    # glibc's heap keeps spare memory in proportion to the largest block that it has freed. Ours
+    # bypass it, so without this one the model's temporaries would be fresh memory on every call.
+    np.empty(_HEAP_HINT, np.uint8)
     if size > _HUGE_PAGE:
         size += -size % _HUGE_PAGE
     block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)

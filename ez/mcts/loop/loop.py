@@ -47,6 +47,7 @@ def simulate(
                 raise
             function = "decision" if requests.kind == AFTERSTATE else "chance"
             raise type(error)(f"From Stochastic.{function}: {error}") from None
+        del parents, step  # The next call can then have their memory.
 
 
 def search_on_host(
