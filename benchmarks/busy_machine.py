@@ -16,8 +16,9 @@ from ez.bench import report
 from ez.bench.cases import CASES, Workload
 from ez.bench.measure import timed
 
-ROUNDS = 10
-SEARCHES_IN_A_TURN = 30
+# Short turns, so that both settings see the same drift in the machine's speed.
+ROUNDS = 60
+SEARCHES_IN_A_TURN = 5
 # It ends by itself if this script is killed.
 SPIN = "import os\nparent = os.getppid()\nprint(flush=True)\nwhile os.getppid() == parent: pass"
 

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tarfile
 import tempfile
+import time
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import cache, partial
@@ -26,6 +27,8 @@ from typing import Any
 
 # Nothing imports ez up here: a worker must first choose where it comes from.
 CHECKOUT = Path(__file__).resolve().parents[1]
+# The OpenMP workers of the engine that has just run spin for a while before they sleep.
+SECONDS_BETWEEN_TURNS = 0.05
 
 
 def build(commit: str, folder: Path) -> Path:
@@ -86,6 +89,7 @@ def compare(name: str, engines: dict[str, Executor], rounds: int) -> dict[str, A
     from ez.bench.measure import take_turns
 
     def ask(engine: str, question: Any) -> Any:
+        time.sleep(SECONDS_BETWEEN_TURNS)
         return engines[engine].submit(question, name).result()
 
     turns = [{engine: ask(engine, seconds) for engine in engines} for _ in range(rounds)]
