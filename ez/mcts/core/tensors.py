@@ -11,6 +11,7 @@ from .limits import host_memory
 from .plan import Actions
 from .records import Array
 
+CPU = torch.device("cpu")
 TORCH_DTYPES = {FLOAT: torch.float32, FLAG: torch.bool, INDEX: torch.int64}
 
 
@@ -70,4 +71,4 @@ def device_memory(device: torch.device) -> int:
 
 def draw_seed() -> int:
     """From torch's CPU generator, so that `torch.manual_seed` decides it."""
-    return int(torch.randint(2**63 - 1, (), device="cpu"))
+    return torch.randint(2**63 - 1, (1,), device=CPU).tolist()[0]  # `int` takes a third longer.

@@ -15,6 +15,9 @@ from .objects import Objects
 # torch.utils.dlpack has the same two, but in wrappers that take as long again.
 recognise_tensors(torch.Tensor, torch._C._to_dlpack, torch._C._from_dlpack)
 
+# Any other leaf is an `Objects`, which takes longer to recognise.
+_ARRAYS = (torch.Tensor, np.ndarray)
+
 # torch cannot index the wide unsigned types, where it has them, but the same bits will do.
 _SIGNED = {
     getattr(torch, f"uint{bits}"): getattr(torch, f"int{bits}")
@@ -24,9 +27,9 @@ _SIGNED = {
 
 
 def count_rows(leaf: Any) -> int | None:
-    if isinstance(leaf, Objects):
-        return len(leaf)
-    return leaf.shape[0] if leaf.ndim else None
+    if isinstance(leaf, _ARRAYS):
+        return leaf.shape[0] if leaf.ndim else None
+    return len(leaf)
 
 
 def describe_rows(leaf: Any) -> str:
@@ -36,7 +39,7 @@ def describe_rows(leaf: Any) -> str:
 
 
 def bytes_per_row(leaf: Any) -> int:
-    if isinstance(leaf, Objects):
+    if not isinstance(leaf, _ARRAYS):
         return 8  # What the objects themselves take cannot be known.
     size = leaf.itemsize if isinstance(leaf, np.ndarray) else leaf.element_size()
     return math.prod(tuple(leaf.shape)[1:]) * size
@@ -129,7 +132,7 @@ def column_of(path: str, storage: Any, threads: int | None) -> Column:
 
 def allocate(like: Any, num_slots: int) -> Any:
     """Room for `num_slots` rows of a leaf."""
-    if isinstance(like, Objects):
+    if not isinstance(like, _ARRAYS):
         return Objects([None] * num_slots)
     shape = (num_slots, *tuple(like.shape)[1:])
     if isinstance(like, np.ndarray):
