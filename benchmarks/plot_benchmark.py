@@ -12,12 +12,14 @@ def main(path: str) -> None:
         seconds = case["seconds"]
         peer = "lightzero" if "lightzero" in seconds else "mctx"
         if peer in seconds:
-            name = case["case"] + (" (against LightZero)" if peer == "lightzero" else "")
+            model = "lookup table" if case["model"] in ("table", "masked") else "network"
+            against = ", against LightZero" if peer == "lightzero" else ""
+            name = f"{case['case']} ({model}{against})"
             one_leaf = seconds.get("one_leaf", seconds["ez"])
             bars.append((name, seconds[peer] / seconds["ez"], seconds[peer] / one_leaf))
     names, defaults, one_leaves = zip(*reversed(bars), strict=True)
 
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    figure = Figure(figsize=(8.5, 5.5), layout="constrained")
     axes = figure.subplots()
     for shift, gains, label in (
         (0.2, defaults, "default"),
@@ -28,7 +30,7 @@ def main(path: str) -> None:
     axes.set_yticks(range(len(names)), names)
     axes.set(xscale="log", xlabel="Times as fast as mctx", xlim=(0.1, 2.5 * max(defaults)))
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.legend(loc="lower right")
+    axes.legend(loc="upper right")
     figure.savefig(path, dpi=110)
 
 
