@@ -130,8 +130,8 @@ class AgentSettings(DeviceSettings):
 
     @property
     def usual_value(self) -> float:
-        """What a typical reward at every step is worth, in rewards."""
-        return 1 / max(1 - self.discount, 1 / 300)
+        """Three typical rewards at every step: the unit is measured before play has improved."""
+        return 3 / max(1 - self.discount, 1 / 300)
 
 
 class GameSettings(AgentSettings):
