@@ -177,6 +177,13 @@ def test_a_short_search_is_unbiased_however_the_outcomes_are_numbered(make, orde
     assert result.q_values.mean() == pytest.approx(1, abs=0.1)
 
 
+def test_outcomes_are_drawn_afresh_even_without_exploration():
+    search, root = ez.GumbelSearch(num_simulations=4, discount=1), dice_root(torch.zeros(50, 2))
+    torch.manual_seed(0)
+    first, second = (search(dice_game(), root, explore=False) for _ in range(2))
+    assert not torch.equal(first.q_values, second.q_values)
+
+
 @pytest.mark.parametrize("leaves", [1, 8])
 def test_many_visits_give_each_outcome_its_share(leaves):
     odds = torch.tensor([0.5, 0.3, 0.15, 0.05, 0.0])

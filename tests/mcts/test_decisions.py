@@ -70,3 +70,11 @@ def test_a_masked_array_is_refused_and_not_read_without_its_mask():
     root.logits = np.ma.array([[9.0, 0, 0]], mask=[[True, False, False]])
     with pytest.raises(TypeError, match=r"Root\.logits is a masked array"):
         ez.PUCTSearch(num_simulations=2, discount=1)(flat_model(), root)
+
+
+def test_a_difference_of_one_rounding_is_not_stretched_into_a_preference():
+    rewards = [1000.0, float(np.nextafter(np.float32(1000), np.float32(2000)))]
+    model = flat_model(2, first_rewards=rewards, done=True)
+    search = ez.GumbelSearch(num_simulations=2, discount=1, variant="mctx")
+    result = search(model, flat_root(actions=2, value=1000.0), seed=0)
+    assert result.policy.tolist() == [[0.5, 0.5]]

@@ -150,8 +150,9 @@ def test_a_proven_loss_gets_no_more_visits_and_gives_up_its_place(make):
 
 
 @every_search
-def test_a_proven_loss_below_the_root_is_left_however_likely_it_is(make):
-    table = scripted([[1, 1], [-1.0, 2], [2, 2]], logits=[20.0, 0.0])
+@pytest.mark.parametrize("estimate", [0.0, -5.0], ids=["hopeful", "worse than the loss"])
+def test_a_proven_loss_below_the_root_is_left_however_likely_it_is(make, estimate):
+    table = scripted([[1, 1], [-1.0, 2], [2, 2]], [0.0, estimate, 0.0], logits=[20.0, 0.0])
     search = make(num_simulations=20, discount=-1, solver=True)
     nodes = search(table, table.root(1), explore=False, keep_tree=True).tree.arrays()
     assert nodes.visits[nodes.reward == -1].max() == 1

@@ -49,6 +49,15 @@ def test_the_principal_variation_starts_with_the_action_and_follows_the_visits(m
         assert not (nodes.parent == node).any()
 
 
+def test_the_principal_variation_outlasts_edits_to_the_result():
+    table = Table.random()
+    search = ez.GumbelSearch(num_simulations=16, discount=1)
+    result = search(table, table.root(), seed=0, keep_tree=True)
+    line = result.tree.principal_variation(0)
+    result.action[0] = result.action_index[0] = 0 if line[0] else 1
+    assert result.tree.principal_variation(0) == line
+
+
 def test_afterstates_are_marked_and_asked_for_apart():
     game = Game(dict(seed=0, actions=3), outcomes=4)
     search = ez.PUCTSearch(num_simulations=30, discount=1)
