@@ -45,7 +45,7 @@ EXPERIMENTS = {
     "ray": Experiment("cartpole", panel="cartpole, variants", actors=2),
     "pendulum": Experiment("pendulum", seeds=3),
     "dmc": Experiment("dmc_cartpole_swingup", seeds=2),
-    "minatar": Experiment("minatar_breakout"),
+    "minatar": Experiment("minatar_breakout", seeds=3),
     # The full network, with as little else as shows that it learns on a CPU.
     "atari": Experiment(
         "atari",
