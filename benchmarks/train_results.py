@@ -42,7 +42,7 @@ EXPERIMENTS = {
     "bare_targets": Experiment("cartpole", 1, "search_targets=false", "cartpole, variants"),
     "no_search": Experiment("cartpole", 1, "search.num_simulations=0", "cartpole, variants"),
     "stored": Experiment("cartpole", 3, panel="cartpole, variants", teacher="dqn_cartpole"),
-    "ray": Experiment("cartpole", panel="cartpole, variants", actors=2),
+    "ray": Experiment("cartpole", 3, panel="cartpole, variants", actors=2),
     "pendulum": Experiment("pendulum", seeds=3),
     "dmc": Experiment("dmc_cartpole_swingup", seeds=2),
     "minatar": Experiment("minatar_breakout", seeds=3),
