@@ -55,7 +55,8 @@ def test_images_are_stored_as_bytes_that_pyarrow_alone_can_read(tmp_path, dtype)
     frames = np.random.default_rng(0).integers(0, 3, (4, 9, 8, 3)).astype(dtype)
     write_episodes(tmp_path / "a.parquet", [episode_of(frames)])
     (found,) = read_episodes(tmp_path / "a.parquet")
-    np.testing.assert_array_equal(found.observations["observation"], frames, strict=True)
+    np.testing.assert_array_equal(found.observations["observation"], frames)
+    assert found.observations["observation"].dtype == dtype
 
     table = pq.read_table(tmp_path / "a.parquet")  # From here on, as docs/formats.md has it.
     about = table.field("observation").metadata
