@@ -47,6 +47,9 @@ class Agent:
     ) -> None:
         if settings.search.solver and self.has_dynamics:
             raise ValueError("search.solver needs true rules, which only learner=alphazero has")
+        for key in ("num_leaf", "explore_scale"):
+            if spaces.discrete and settings.search.is_changed(key):
+                raise ValueError(f"search.{key} needs continuous actions")
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
         self.network = self._make_network(spaces).to(device).eval()
         self.model: Any = self._step
@@ -102,7 +105,7 @@ class Agent:
             policy, _ = network.predict(network.represent(tensors))
         if not self.spaces.discrete:
             mean, _ = network.gaussian(policy)
-            return network.action_centre + network.action_radius * mean.tanh()
+            return network.decode_action(mean.tanh())
         legal = legal_actions(tensors)
         return (policy if legal is None else policy.masked_fill(~legal, -torch.inf)).argmax(1)
 

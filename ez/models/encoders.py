@@ -1,7 +1,7 @@
 """Turning observations, dicts of [B, frames, ...] in their stored dtype, into features."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -21,13 +21,28 @@ def legal_actions(observation: Batch) -> Tensor | None:
     return observation["legal"][:, -1] if "legal" in observation else None
 
 
-def mlp(inputs: int, hidden: int, outputs: int, *, zero: bool = False) -> nn.Sequential:
+def joined(observation: Batch, names: Sequence[str]) -> Tensor:
+    """All frames of those streams, as one float vector for each row."""
+    return torch.cat([observation[name].flatten(1).float() for name in names], 1)
+
+
+def normalized_layers(size: int, count: int) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for _ in range(count):
+        layers += [nn.Linear(size, size), nn.LayerNorm(size), nn.ReLU(inplace=True)]
+    return layers
+
+
+def mlp(
+    inputs: int, hidden: int, outputs: int, *, zero: bool = False, extra_layers: int = 0
+) -> nn.Sequential:
     """With `zero` the output starts at 0: a uniform policy, and values that favour no action."""
     last = nn.Linear(hidden, outputs)
     if zero:
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(inplace=True), last)
+    first = nn.Linear(inputs, hidden), nn.ReLU(inplace=True)
+    return nn.Sequential(*first, *normalized_layers(hidden, extra_layers), last)
 
 
 class Planes(nn.Module):
@@ -104,13 +119,10 @@ class Encoder(nn.Module):
     def track(self, observation: Batch) -> None:
         """Updates the statistics that standardise vectors. Calling it is optional."""
         if self.vector_names and isinstance(self.standardize, Standardize):
-            self.standardize.track(self._joined_vectors(observation))
+            self.standardize.track(joined(observation, self.vector_names))
 
     def forward(self, observation: Batch) -> Tensor:
         parts = [net(observation[n]) for n, net in zip(self.image_names, self.images, strict=True)]
         if self.vector_names:
-            parts.append(self.vectors(self.standardize(self._joined_vectors(observation))))
+            parts.append(self.vectors(self.standardize(joined(observation, self.vector_names))))
         return sum(parts[1:], parts[0]).relu()
-
-    def _joined_vectors(self, observation: Batch) -> Tensor:
-        return torch.cat([observation[name].flatten(1).float() for name in self.vector_names], 1)

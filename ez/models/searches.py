@@ -17,6 +17,8 @@ def make_sampler(settings: AgentSettings, spaces: Spaces) -> "ez.GaussianSampler
     return ez.GaussianSampler(
         num_policy=from_policy,
         num_explore=candidates - from_policy,
+        num_leaf=settings.search.num_leaf,
+        explore_scale=settings.search.explore_scale,
         low=spaces.low,
         high=spaces.high,
     )
@@ -44,10 +46,10 @@ def make_search(settings: AgentSettings, spaces: Spaces, reward_unit: float) -> 
     return ez.GumbelSearch(num_top_actions=search.num_top_actions, **options)
 
 
-def value_to_learn(kind: str) -> str:
-    """Which of a result's values is the better target, for the search class of that name.
+def value_to_learn(kind: str, search_value: str) -> str:
+    """Which of a result's values is the target, for the search class of that name.
 
     A belief's `value` is already that of the best action. Any other is a mean over all simulations,
     those of actions found to be bad too.
     """
-    return "value" if kind == "BeliefSearch" else "policy_value"
+    return "value" if search_value == "mean" or kind == "BeliefSearch" else "policy_value"

@@ -40,6 +40,9 @@ class Settings(BaseModel):
             raise ValueError("this is not a true-or-false setting")
         return value
 
+    def is_changed(self, key: str) -> bool:
+        return getattr(self, key) != type(self).model_fields[key].default
+
 
 def upgraded(stored: Mapping[str, Any]) -> dict[str, Any]:
     """A stored run's config in today's keys. One that lacks this key was made by version 0.1."""
@@ -54,6 +57,8 @@ class NetworkSettings(Settings):
     latent_size: Width = 64  # For "resnet", the number of channels.
     blocks: int = Field(default=1, gt=0, le=1024)  # Residual ones that end a "resnet" encoder.
     hidden_size: Width = 64
+    # Normalised ones in the policy and value heads and, for "mlp", the encoder and the dynamics.
+    extra_layers: int = Field(default=0, ge=0, le=1024)
     projection_size: Width = 64  # Of the consistency loss.
     bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.
     value_limit: PositiveFloat | None = None  # The supports span ±limit. None fits the rewards.
@@ -84,6 +89,9 @@ class SearchSettings(Settings):
     num_simulations: Simulations = 16
     eval_simulations: Simulations | None = None  # In their place, when playing for the result.
     num_top_actions: Width = Field(default=16, ge=2)  # For continuous actions, the candidates.
+    # Of continuous actions, as in `ez.GaussianSampler`.
+    num_leaf: Width = 2
+    explore_scale: NonNegativeFloat = 3.0
     # "mctx" stretches any difference between actions to full scale, an untrained model's noise too.
     variant: Literal["mctx", "efficientzero", "alphazero"] = "efficientzero"
     c_scale: PositiveFloat = 0.1
@@ -101,8 +109,7 @@ class SearchSettings(Settings):
     def _check_rule(self) -> "SearchSettings":
         for rule, keys in RULE_KEYS.items():
             for key in keys:
-                is_changed = getattr(self, key) != type(self).model_fields[key].default
-                if is_changed and key not in RULE_KEYS[self.rule]:
+                if self.is_changed(key) and key not in RULE_KEYS[self.rule]:
                     raise ValueError(f"search.{key} is for rule={rule}, not {self.rule}")
         if self.variant == "alphazero" and self.rule != "puct":
             raise ValueError("search.variant=alphazero needs search.rule=puct")

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from .encoders import Batch, Encoder, Planes
+from .encoders import Batch, Encoder, Planes, normalized_layers
 from .settings import NetworkSettings
 from .spaces import Spaces
 
@@ -19,10 +19,15 @@ class VectorTrunk(nn.Module):
         self.flat_size = self.head_inputs = latent
         self.reward_inputs = hidden
         self.encoder = Encoder(spaces, frame_stack, hidden)
-        self.to_latent = nn.Sequential(nn.Linear(hidden, latent), nn.LayerNorm(latent))
+        self.to_latent = nn.Sequential(
+            *normalized_layers(hidden, settings.extra_layers),
+            nn.Linear(hidden, latent),
+            nn.LayerNorm(latent),
+        )
         # A layer of its own starts the action with as much say as the whole latent state.
         self.from_action = nn.Linear(spaces.action_size, hidden, bias=False)
         self.from_latent = nn.Linear(latent, hidden)
+        self.refine = nn.Sequential(*normalized_layers(hidden, settings.extra_layers))
         self.change = nn.Linear(hidden, latent)
         self.norm = nn.LayerNorm(latent)
 
@@ -37,7 +42,7 @@ class VectorTrunk(nn.Module):
 
     def advance(self, latent: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The next latent state, and the features from which its reward is predicted."""
-        hidden = (self.from_latent(latent) + self.from_action(action)).relu_()
+        hidden = self.refine((self.from_latent(latent) + self.from_action(action)).relu_())
         return self.norm(latent + self.change(hidden)), hidden
 
 

@@ -59,6 +59,12 @@ class WorldModel(nn.Module, ABC):
     def predict(self, latent: Tensor) -> tuple[Tensor, Tensor]:
         """The policy [B, policy_size] and the value [B, bins]."""
 
+    def policy(self, latent: Tensor) -> Tensor:
+        return self.predict(latent)[0]
+
+    def value(self, latent: Tensor) -> Tensor:
+        return self.predict(latent)[1]
+
     def track(self, observation: Batch) -> None:
         """Sees each training batch, for statistics of the inputs."""
 
@@ -72,6 +78,10 @@ class WorldModel(nn.Module, ABC):
         if self.spaces.discrete:
             return functional.one_hot(action, self.spaces.num_actions).float()
         return (action - self.action_centre) / self.action_radius
+
+    def decode_action(self, action: Tensor) -> Tensor:
+        """From [−1, 1] to the environment's bounds."""
+        return self.action_centre + self.action_radius * action
 
     @staticmethod
     def gaussian(policy: Tensor) -> tuple[Tensor, Tensor]:
@@ -95,7 +105,8 @@ class StockModel(WorldModel):
         self.flat_size = trunk.flat_size
 
         def head(outputs: int) -> nn.Module:
-            layers = mlp(trunk.head_inputs, sizes.hidden_size, outputs, zero=True)
+            hidden, extra = sizes.hidden_size, sizes.extra_layers
+            layers = mlp(trunk.head_inputs, hidden, outputs, zero=True, extra_layers=extra)
             return nn.Sequential(trunk.reducer(), layers)
 
         self.value_head = head(sizes.bins)
@@ -126,4 +137,10 @@ class StockModel(WorldModel):
         return latent, (hidden, cell), hidden
 
     def predict(self, latent: Tensor) -> tuple[Tensor, Tensor]:
-        return self.policy_head(latent), self.value_head(latent)
+        return self.policy(latent), self.value(latent)
+
+    def policy(self, latent: Tensor) -> Tensor:
+        return self.policy_head(latent)
+
+    def value(self, latent: Tensor) -> Tensor:
+        return self.value_head(latent)

@@ -55,6 +55,11 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "env_kwargs.observations=dict augment=true frame_stack=2",
         "env_kwargs.observations=image network.kind=resnet network.value_prefix=true",
         "env_kwargs.observations=screen network.kind=resnet augment=true env_kwargs.actions=box",
+        "policy_loss=value_gradient env_kwargs.actions=box precision=float16 priority_exponent=1",
+        "policy_loss=value_gradient env_kwargs.actions=box env_kwargs.observations=image "
+        "network.kind=resnet network.extra_layers=1 consistency_loss=squared",
+        "reconstruction_weight=1 consistency_weight=0 env_kwargs.observations=dict frame_stack=2",
+        "sticky_exploration=0.9 reanalyze_batches=true search.reuse=true env_kwargs.masked=true",
     ],
 )
 def test_every_switch_trains_and_its_checkpoint_plays(tmp_path, switches):

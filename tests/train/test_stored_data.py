@@ -40,9 +40,10 @@ def test_given_targets_teach_a_policy_that_its_own_search_could_not(tmp_path, ta
     assert train(make_config(OFFLINE | keys), tmp_path)["policy_return"] == 1
 
 
-def test_continuous_targets_are_the_best_candidates_and_stay(tmp_path, targets):
+@pytest.mark.parametrize("search_value", ["policy", "mean"])
+def test_continuous_targets_are_the_best_candidates_and_stay(tmp_path, targets, search_value):
     keys = f"env=Aim-v0 num_envs=1 episodes={STORED / 'aim'} targets={targets / 'aim'}"
-    config = quick_config(*keys.split())
+    config = quick_config(*keys.split(), f"search_value={search_value}")
     with open_environments(config, 1) as environments:
         run = Run(config, RunFolder(tmp_path), environments, None)
         with run.open_source(IN_PROCESS):
@@ -51,6 +52,8 @@ def test_continuous_targets_are_the_best_candidates_and_stay(tmp_path, targets):
     best = [row["candidates"][np.argmax(row["policy"])] for row in rows]
     assert kept.policies[:200].tolist() == best
     values = [np.dot(row["policy"], row["q_values"]) for row in rows]
+    if search_value == "mean":
+        values = [row["value"] for row in rows]
     assert kept.search_values[:200] == pytest.approx(values, abs=1e-5)
 
 

@@ -26,7 +26,7 @@ class Player:
     """Explores in `lanes` environments at once. A learner has one, and so has each Ray actor."""
 
     def __init__(self, agent: Agent, config: Any, lanes: int, rng: np.random.Generator) -> None:
-        self.agent, self.config = agent, config
+        self.agent, self.config, self.rng = agent, config, rng
         self.noise = None
         if config.noise_beta:
             shape = (
@@ -39,8 +39,9 @@ class Player:
             )
         self._tree: Any = None  # With `search.reuse`, that of the last move.
         self._played = np.full(lanes, -1)  # The columns of that move; −1 where an episode ended.
+        self._last_actions: dict[int, Any] = {}  # By lane, with `sticky_exploration`.
 
-    def explore(self, observation: Observation) -> tuple[np.ndarray, Targets]:
+    def explore(self, observation: Observation, env_steps: int) -> tuple[np.ndarray, Targets]:
         options: dict[str, Any] = {"action_noise": self.noise.sample()} if self.noise else {}
         if self.config.search.reuse:
             options |= {"keep_tree": True, "tree": self._tree and self._tree.advance(self._played)}
@@ -48,10 +49,25 @@ class Player:
         result = self._search(self.agent.search, root, **options)
         if self.config.search.reuse:
             self._tree, self._played = result.tree, result.action_index.cpu().numpy().copy()
-        return result.action.cpu().numpy(), self._targets(root, result)
+        actions = result.action.cpu().numpy()
+        if self.config.sticky_exploration:
+            actions = self._stuck(actions, observation, env_steps)
+        return actions, self._targets(root, result)
+
+    def _stuck(self, chosen: np.ndarray, observation: Observation, env_steps: int) -> np.ndarray:
+        """Repeats some of the last actions. Short random steps cancel out, and so reach little."""
+        chance = self.config.sticky_exploration * (1 - 2 * env_steps / self.config.steps)
+        actions, legal = chosen.copy(), observation.get("legal")
+        for lane, last in self._last_actions.items():
+            if self.rng.random() < chance and (legal is None or legal[lane, -1, last]):
+                actions[lane] = last
+                self._played[lane] = -1  # The subtree is that of another move.
+        self._last_actions = dict(enumerate(actions.copy()))
+        return actions
 
     def episode_ended(self, lane: int) -> None:
         self._played[lane] = -1
+        self._last_actions.pop(lane, None)
         if self.noise:
             self.noise.reset([lane])
 
@@ -73,7 +89,8 @@ class Player:
         )
 
     def value(self, result: "ez.Result") -> Any:
-        return getattr(result, value_to_learn(type(self.agent.search).__name__))
+        kind = type(self.agent.search).__name__
+        return getattr(result, value_to_learn(kind, self.config.search_value))
 
     def _search(self, search: "ez.Search", root: "ez.Root", **options: Any) -> "ez.Result":
         try:

@@ -52,17 +52,19 @@ class Actor:
     ) -> tuple[list[Moves], list[Targets]]:
         """Takes `steps` steps in each environment, and searches the `stale` batches again."""
         self.player.agent.load({name: torch.tensor(array) for name, array in weights.items()})
-        moves = [self._step(env_steps < self.config.warmup_steps) for _ in range(steps)]
+        moves = [self._step(env_steps) for _ in range(steps)]
         # Copied, since torch takes no read-only array from the object store.
         copies = ({name: array.copy() for name, array in batch.items()} for batch in stale)
         return moves, [self.player.reanalyze(batch) for batch in copies]
 
-    def _step(self, at_random: bool) -> Moves:
+    def _step(self, env_steps: int) -> Moves:
         frame_stack, targets = self.config.frame_stack, None
-        if at_random:
+        if env_steps < self.config.warmup_steps:
             actions = np.array([env.random_action(self.rng) for env in self.environments])
         else:
-            actions, targets = self.player.explore(observe(self.environments, frame_stack))
+            actions, targets = self.player.explore(
+                observe(self.environments, frame_stack), env_steps
+            )
         transitions = []
         for lane, (env, action) in enumerate(zip(self.environments, actions, strict=True)):
             env.step(action)

@@ -23,7 +23,9 @@ class Stored(Source):
         path, replay = Path(config.episodes), self.replay
         targets = getattr(config, "targets", None)
         for file in _episode_files(path):
-            found = targets and TargetFile(Path(targets) / file.name, file, learner.spaces)
+            found = targets and TargetFile(
+                Path(targets) / file.name, file, learner.spaces, config.search_value
+            )
             for episode in read_episodes(file):
                 try:
                     rows = replay.add_episode(_fitted(episode, env.frames[0], learner.spaces))

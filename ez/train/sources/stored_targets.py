@@ -14,7 +14,7 @@ from ..acting.player import Targets
 
 
 class TargetFile:
-    def __init__(self, path: Path, episodes: Path, spaces: Spaces) -> None:
+    def __init__(self, path: Path, episodes: Path, spaces: Spaces, search_value: str) -> None:
         if not path.is_file():
             raise FileNotFoundError(f"{path.parent} has no targets for {episodes}")
         origin, columns = read_targets(Location.parse(path))
@@ -24,7 +24,8 @@ class TargetFile:
                     f"the targets in {path} were made from other episodes than {episodes}"
                 )
         try:
-            self._targets = _targets(columns, spaces, origin.settings["search"]["kind"])
+            value = value_to_learn(origin.settings["search"]["kind"], search_value)
+            self._targets = _targets(columns, spaces, value)
         except (ValueError, LookupError, TypeError) as error:
             raise ValueError(f"cannot learn from the targets in {path}: {error}") from error
         self._path, self._row = path, 0
@@ -40,8 +41,8 @@ class TargetFile:
         return Targets(*(column[rows] for column in self._targets))
 
 
-def _targets(columns: dict[str, np.ndarray], spaces: Spaces, kind: str) -> Targets:
-    """`kind` names the class of the search that made them."""
+def _targets(columns: dict[str, np.ndarray], spaces: Spaces, value: str) -> Targets:
+    """`value` names the result's value that is to be learned."""
     policy, network_value = columns["policy"], columns["network_value"]
     rows = np.arange(len(policy))
     if policy.ndim != 2 or policy.shape != columns["q_values"].shape:
@@ -61,4 +62,4 @@ def _targets(columns: dict[str, np.ndarray], spaces: Spaces, kind: str) -> Targe
         raise ValueError("it has no candidates, which continuous actions need")
     if policy.shape[1] != spaces.action_size:
         raise ValueError(f"its actions have size {policy.shape[1]}, not {spaces.action_size}")
-    return Targets(network_value, columns[value_to_learn(kind)], policy)
+    return Targets(network_value, columns[value], policy)

@@ -1,7 +1,6 @@
 """EfficientZero V2 (Wang et al., 2024): learn a model, and improve the policy by searching in it.
 
-Before each round of updates, the stalest search results in the replay are searched again in one
-large batch.
+Before each round of updates, positions in the replay are searched again in large batches.
 """
 
 import logging
@@ -13,22 +12,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from torch import Tensor
 
 from ....data.episodes import Observation
 from ....data.replay import Replay, Window
 from ....data.targets import n_step_parts, value_prefixes
 from ....models.agent import Agent
-from ....models.board_games import PREFIX
 from ....models.encoders import Batch
-from ....models.settings import AgentSettings, BatchSize, Count, Horizon, Period
 from ....models.spaces import Spaces
 from ...acting.player import Player
-from ...config.schema import AbsolutePath, OfflineConfig
 from ..base import FUSED, Actor, Learner
 from .augment import augment
+from .config import Config
 from .feed import Feed, prefetched
+from .policy_losses import ValueGradient, imitation_loss
+from .reconstruction import Reconstruction
 from .targets import KeptTargets
 
 # Each search sharpens the last one's policy. Unchecked, early noise makes the logits so lopsided
@@ -36,39 +34,6 @@ from .targets import KeptTargets
 _SMOOTHING = 0.03
 _MAX_GRADIENT_NORM = 5.0
 _PRIORITY_CORRECTION = 0.4
-
-
-class Config(AgentSettings, OfflineConfig):
-    updates_per_round: Period = 8
-    reanalyze_per_round: Count = 512  # 0 keeps the targets found while playing.
-    batch_size: BatchSize = Field(default=128, ge=2)
-    unroll_steps: Horizon = 5
-    td_steps: Horizon = 5
-    learning_rate: PositiveFloat = 1e-3  # Falls along a cosine to a tenth.
-    weight_decay: NonNegativeFloat = 1e-4
-    value_weight: NonNegativeFloat = 0.5
-    consistency_weight: NonNegativeFloat = 2.0
-    priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
-    # Old steps came from a worse policy, so past this age their target leans on the search's value.
-    search_value_age: Count = 2_000
-    search_value_weight: float = Field(default=0.5, ge=0, le=1)
-    search_targets: bool = True  # False is an ablation: the targets come from the bare policy.
-    augment: bool = False
-    clip_rewards: bool = False
-    noise_beta: NonNegativeFloat = 0.0  # Above 0, continuous exploration is correlated in time.
-    targets: AbsolutePath | None = None  # What `ez reanalyze` made of `episodes`.
-
-    @property
-    def wants_images(self) -> bool:
-        return self.augment or self.network.kind == "resnet"
-
-    @model_validator(mode="after")
-    def _check_task(self) -> "Config":
-        if self.targets and not self.episodes:
-            raise ValueError("targets needs episodes, those from which they were made")
-        if self.learner == "efficientzero" and self.env.startswith(PREFIX):
-            raise ValueError(f"to learn {self.env} by self-play, set learner=alphazero or muzero")
-        return self
 
 
 class EfficientZero(Learner):
@@ -80,6 +45,10 @@ class EfficientZero(Learner):
             raise ValueError(f"augment=true needs images, which {config.env} does not give")
         if config.noise_beta and spaces.discrete:
             raise ValueError(f"noise_beta needs continuous actions, which {config.env} lacks")
+        if config.policy_loss == "value_gradient" and spaces.discrete:
+            raise ValueError(
+                f"policy_loss=value_gradient needs continuous actions, which {config.env} lacks"
+            )
         self.config = config
         self.agent: Agent = self.agent_class(config, spaces, self.device)
         self.network = self.agent.network
@@ -88,8 +57,13 @@ class EfficientZero(Learner):
         # A source that supplies the targets sets this to 0.
         self.reanalyze_per_round = config.reanalyze_per_round
         self.feed = Feed(replay, list(self.network.spaces.observations), self.device)
+        self.value_gradient = self.reconstruction = None
+        if config.policy_loss == "value_gradient":
+            self.value_gradient = ValueGradient(config).to(self.device)
+        if config.reconstruction_weight:
+            self.reconstruction = Reconstruction(self.network, config).to(self.device)
         self.optimizer = torch.optim.AdamW(
-            self.network.parameters(), weight_decay=config.weight_decay, fused=FUSED
+            self.parameters(), weight_decay=config.weight_decay, fused=FUSED
         )
         self.optimizers.append(self.optimizer)
         # Small gradients would round to 0 in float16.
@@ -104,7 +78,7 @@ class EfficientZero(Learner):
     # Playing
 
     def explore(self, observation: Observation, env_steps: int) -> np.ndarray:
-        actions, targets = self.player.explore(observation)
+        actions, targets = self.player.explore(observation, env_steps)
         self.targets.store(self.replay.heads, targets)
         return actions
 
@@ -209,9 +183,12 @@ class EfficientZero(Learner):
         self.optimizer.param_groups[0]["lr"] = config.learning_rate * decay
         # Drawn for the whole round, so that no update waits to read the one before it.
         samples = [self.sample_window() for _ in range(config.updates_per_round)]
+        windows = [window for window, _ in samples]
         with ThreadPoolExecutor(1) as worker:
-            frames = prefetched(worker, self.gather, [window for window, _ in samples])
+            frames = prefetched(worker, self.gather, windows)
             self.targets.search(self.targets.claim_stalest(self.reanalyze_per_round), self.player)
+            if config.reanalyze_batches:
+                self.targets.search_windows(windows, config.unroll_steps + 1, self.player)
             self.targets.fill_gaps(self.player)
             self.network.train()
             updates = [self._update(*sample, next(frames)) for sample in samples]
@@ -227,14 +204,19 @@ class EfficientZero(Learner):
         return window, importance
 
     def gather(self, window: Window) -> dict[str, Tensor]:
-        """Only the consistency loss looks at any frames but the first."""
-        steps = self.config.unroll_steps if self.config.consistency_weight else 0
+        """Only consistency and reconstruction look at any frames but the first."""
+        config = self.config
+        steps = config.unroll_steps if config.consistency_weight or self.reconstruction else 0
         return self.feed.gather(window.rows[:, : steps + 1])
 
     def _update(self, window: Window, importance: np.ndarray, frames: Batch) -> dict[str, Tensor]:
         config = self.config
         losses, value_errors = self.losses(window, frames)
-        weights = {"value_loss": config.value_weight, "consistency_loss": config.consistency_weight}
+        weights = {
+            "value_loss": config.value_weight,
+            "consistency_loss": config.consistency_weight,
+            "reconstruction_loss": config.reconstruction_weight,
+        }
         total = sum(weights.get(name, 1.0) * loss for name, loss in losses.items())
         self._descend((total * self.feed.send(importance)).mean())
         if config.priority_exponent:
@@ -265,18 +247,33 @@ class EfficientZero(Learner):
         network.value_support.track(values)
         with self.agent.autocast():
             latents, reward_features = self._unroll(self._seen(frames, 0, 1), batch["actions"])
-            policy, value = (
-                output.unflatten(0, values.shape)
-                for output in network.predict(latents.flatten(0, 1))
-            )
+            value, policy_loss = self._value_and_policy_loss(latents, batch)
             masked = {
                 "value_loss": (network.value_support.loss(value, values), batch["reached"]),
-                "policy_loss": (self._policy_loss(policy, batch["policies"]), batch["played"]),
+                "policy_loss": policy_loss,
             }
             if reward_features:
                 masked |= self.model_losses(latents, torch.stack(reward_features, 1), batch, frames)
+            if self.reconstruction:
+                seen = self.feed.stacks(frames, 0, latents.shape[1])
+                loss = self.reconstruction(latents.flatten(0, 1), seen)
+                masked["reconstruction_loss"] = (loss.view_as(values), batch["reached"])
         losses = {name: (loss * mask).mean(1) for name, (loss, mask) in masked.items()}
         return losses, network.value_support.scalar(value[:, 0].detach()) - values[:, 0]
+
+    def _value_and_policy_loss(
+        self, latents: Tensor, batch: Batch
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        """The value head's output [B, K + 1, bins], and the policy's loss with its mask."""
+        network, played = self.network, batch["played"]
+        if self.value_gradient:
+            value = network.value(latents.flatten(0, 1)).unflatten(0, played.shape)
+            loss = self.value_gradient(network, latents[:, 0].detach())
+            return value, (loss[:, None], played[:, :1])
+        policy, value = (
+            output.unflatten(0, played.shape) for output in network.predict(latents.flatten(0, 1))
+        )
+        return value, (imitation_loss(network, policy, batch["policies"]), played)
 
     def model_losses(
         self, latents: Tensor, reward_features: Tensor, batch: Batch, frames: Batch
@@ -289,7 +286,11 @@ class EfficientZero(Learner):
         if self.config.consistency_weight:
             with torch.no_grad():
                 observed = network.represent(self._seen(frames, 1, latents.shape[1]))
-            loss = network.consistency_loss(latents[:, 1:].flatten(0, 1), observed)
+            predicted = latents[:, 1:].flatten(0, 1)
+            if self.config.consistency_loss == "simsiam":
+                loss = network.consistency_loss(predicted, observed)
+            else:
+                loss = (predicted.float() - observed).square().flatten(1).mean(1)
             masked["consistency_loss"] = (loss.view_as(rewards), batch["played"][:, :-1])
         return masked
 
@@ -304,16 +305,6 @@ class EfficientZero(Learner):
             latents.append(latent)
             features.append(feature)
         return torch.stack(latents, 1), features
-
-    def _policy_loss(self, policy: Tensor, targets: Tensor) -> Tensor:
-        if self.spaces.discrete:
-            return -(targets * policy.float().log_softmax(-1)).sum(-1)
-        # The best candidate's likelihood. Weighting all of them would pull the mean to the bounds,
-        # where the tanh piles them up. Terms without a gradient are left out.
-        mean, std = self.network.gaussian(policy)
-        # The clamp keeps the mean near enough to 0 for candidates to reach the other side.
-        best = self.network.encode_action(targets).clamp(-0.95, 0.95).atanh()
-        return (0.5 * ((best - mean) / std).square() + std.log()).mean(-1)
 
     def _seen(self, frames: Batch, start: int, stop: int) -> Batch:
         stacks = self.feed.stacks(frames, start, stop)

@@ -51,6 +51,7 @@ class Config(efficientzero.Config, GameSettings):
             "frame_stack": self.frame_stack > 1,
             "action_repeat": self.action_repeat > 1,
             "augment": self.augment,
+            "sticky_exploration": self.sticky_exploration > 0,
             "network.value_prefix": self.network.value_prefix,
         }
         for key, is_set in unfit.items():

@@ -1,11 +1,13 @@
-"""Search results, kept beside the replay's rows and refreshed stalest first.
+"""Search results, kept beside the replay's rows and refreshed in large batches.
 
 They lag behind the network, and so take the place of a target network too.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ....data.replay import Replay
+from ....data.replay import Replay, Window
 from ...acting.player import Player, Targets
 
 _ROOTS_PER_SEARCH = 1024  # Enough to hide the cost of a call, and small enough for images.
@@ -36,6 +38,11 @@ class KeptTargets:
     def search(self, rows: np.ndarray, player: Player) -> None:
         for batch in in_batches(rows):
             self.store(batch, player.reanalyze(self.replay.observations(batch)))
+
+    def search_windows(self, windows: Sequence[Window], positions: int, player: Player) -> None:
+        """Searches the first `positions` of each sequence, once however many share them."""
+        rows = [window.rows[:, :positions][~window.terminal[:, :positions]] for window in windows]
+        self.search(np.unique(np.concatenate(rows)), player)
 
     def fill_gaps(self, player: Player) -> None:
         """Gives targets to the positions that have none, such as those played at random."""

@@ -1,0 +1,199 @@
+"""The switches of which the `dmc` config is made."""
+
+import numpy as np
+import pytest
+import torch
+from toy_tasks import quick_config
+
+from ez.data.checkpoint import load_checkpoint
+from ez.data.episodes import Episode
+from ez.models.spaces import Spaces, Stream
+from ez.models.world_model import StockModel
+from ez.train.config import load_config
+from ez.train.learners.search.policy_losses import ValueGradient
+from ez.train.runs.evaluation import make_learner
+from ez.train.runs.folder import read_metrics
+from ez.train.runs.loop import resume, train
+
+VECTOR = {"observation": Stream((1,), "float32")}
+BOX = Spaces(observations=VECTOR, low=(1.0,), high=(5.0,))
+CHOICE = Spaces(observations=VECTOR, num_actions=50)
+
+
+def learner_of(spaces, *overrides, steps=6):
+    """Its replay holds one terminated episode, which observes t in row t."""
+    torch.manual_seed(0)
+    learner = make_learner(quick_config("num_envs=1", *overrides), spaces, capacity=50)
+    learner.replay.add_episode(
+        Episode(
+            id=0,
+            observations={"observation": np.arange(steps + 1, dtype=np.float32)[:, None]},
+            actions=np.zeros(steps, np.int64) if spaces.discrete else np.ones((steps, 1), "f4"),
+            rewards=np.ones(steps, np.float32),
+            terminated=True,
+            truncated=False,
+        )
+    )
+    return learner
+
+
+def test_the_config_plays_100_000_frames():
+    config = load_config("dmc")
+    assert config.steps * config.action_repeat == 100_000
+
+
+def test_the_config_learns_to_aim_and_resumes(tmp_path):
+    brief = "env=Aim-v0 steps=576 warmup_steps=192 batch_size=32 unroll_steps=1 learning_rate=1e-2"
+    train(load_config("dmc", [*brief.split(), "network.hidden_size=32"]), tmp_path)
+    updates = load_checkpoint(tmp_path).tensors["value_gradient.count"]
+    summary = resume(tmp_path, ["steps=896"])
+    assert summary["eval_return"] > -0.3  # Any one action earns −1 or less.
+    assert summary["policy_return"] > -0.3
+    assert read_metrics(tmp_path)[-1]["reconstruction_loss"] < 0.1
+    assert load_checkpoint(tmp_path).tensors["value_gradient.count"] > 1.5 * updates
+
+
+class Delayed(StockModel):
+    """The state is the last action. It costs 1 at once, and pays `later` a step after."""
+
+    later = 0.0
+
+    def advance(self, latent, memory, action):
+        return action, None, self.later * latent - action
+
+    def policy(self, latent):
+        return self.outputs.expand(len(latent), 2)
+
+    def value(self, latent):
+        return self.later * latent
+
+
+def policy_gradient(later, *overrides):
+    """The way that the mean and the spread would move, in `Delayed`."""
+    config = quick_config("policy_loss=value_gradient", "discount=0.5", *overrides)
+    network = Delayed(BOX, config)
+    network.later, network.reward_head = later, torch.nn.Identity()
+    network.outputs = torch.tensor([0.0, -2.0], requires_grad=True)
+    network.value_support.scalar = network.reward_support.scalar = lambda output: output[:, 0]
+    torch.manual_seed(0)
+    ValueGradient(config)(network, torch.zeros(4000, 1)).mean().backward()
+    return -network.outputs.grad
+
+
+@pytest.mark.parametrize("unroll_steps", [1, 3])
+@pytest.mark.parametrize(("later", "way"), [(1.9, -1), (2.1, 1), (2000, 1)])
+def test_the_policy_follows_the_discounted_return_at_one_pace(unroll_steps, later, way):
+    mean, _ = policy_gradient(later, f"unroll_steps={unroll_steps}")
+    assert mean.item() == pytest.approx(way, abs=0.06)
+
+
+def test_entropy_widens_a_narrow_policy():
+    assert abs(policy_gradient(0, "entropy_weight=0")[1]) < 0.01
+    assert policy_gradient(0, "entropy_weight=1")[1] > 0.4
+
+
+def test_the_value_gradient_trains_nothing_but_the_policy():
+    learner = learner_of(BOX, "policy_loss=value_gradient")
+    learner.learn(0)  # Heads start at 0, and would pass no gradient back.
+    learner.zero_grad()
+    window, _ = learner.sample_window()
+    learner.losses(window, learner.gather(window))[0]["policy_loss"].sum().backward()
+    trained = {name for name, weight in learner.named_parameters() if weight.grad is not None}
+    assert {name.split(".")[1] for name in trained} == {"policy_head"}
+
+
+def test_squared_consistency_is_the_distance_to_the_next_observations_state():
+    learner = learner_of(CHOICE, "consistency_loss=squared", "unroll_steps=1")
+    window, network = learner.replay.window(np.array([2]), 6), learner.network
+    loss = learner.losses(window, learner.gather(window))[0]["consistency_loss"]
+    now, then = network.represent({"observation": torch.tensor([[[2.0]], [[3.0]]])})
+    predicted = network.advance(now[None], None, torch.tensor([0]))[0]
+    assert loss.item() == pytest.approx((predicted - then).square().mean().item())
+
+
+def test_a_rounds_sequences_are_searched_up_to_their_end():
+    learner = learner_of(CHOICE)
+    learner.targets.search_values[:7] = 99
+    windows = [learner.replay.window(np.array([row]), 5) for row in (0, 4)]
+    learner.targets.search_windows(windows, 3, learner.player)
+    assert np.flatnonzero(learner.targets.search_values[:7] == 99).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+def test_reanalyze_batches_renews_the_targets_before_they_are_learned(is_on):
+    learner = learner_of(CHOICE, "reanalyze_per_round=0", f"reanalyze_batches={is_on}", steps=1)
+    learner.learn(0)
+    learner.targets.search_values[0] = 99
+    learner.learn(0)
+    assert (learner.targets.search_values[0] != 99) == is_on
+
+
+@pytest.mark.parametrize(("key", "field"), [("policy", "policy_value"), ("mean", "value")])
+def test_search_value_chooses_the_value_to_learn(key, field):
+    learner = learner_of(CHOICE, f"search_value={key}")
+    learner.learn(0)
+    result = learner.player.best(learner.replay.observations(np.arange(4)))
+    assert not torch.equal(result.value, result.policy_value)
+    assert torch.equal(learner.player.value(result), getattr(result, field))
+
+
+def test_the_config_reaches_the_sampler():
+    sampler = learner_of(BOX, "search.num_leaf=1", "search.explore_scale=1.5").agent.search.sampler
+    assert (sampler.num_leaf, sampler.explore_scale) == (1, 1.5)
+
+
+def sticky_player(spaces, *overrides):
+    config = quick_config("sticky_exploration=0.8", "steps=100", "num_envs=500", *overrides)
+    torch.manual_seed(0)
+    return make_learner(config, spaces, capacity=2000).player
+
+
+STILL = {"observation": np.zeros((500, 1, 1), np.float32)}
+
+
+@pytest.mark.parametrize(("env_steps", "chance"), [(0, 0.8), (25, 0.4), (50, 0), (99, 0)])
+def test_actions_stick_less_until_half_of_the_run(env_steps, chance):
+    player = sticky_player(BOX)
+    first, second = (player.explore(STILL, env_steps)[0] for _ in range(2))
+    assert (first == second).mean() == pytest.approx(chance, rel=0.15)
+
+
+def test_no_action_sticks_past_its_episode():
+    player = sticky_player(BOX)
+    first, _ = player.explore(STILL, 0)
+    for lane in range(250):
+        player.episode_ended(lane)
+    repeated = first == player.explore(STILL, 0)[0]
+    assert not repeated[:250].any()
+    assert repeated[250:].any()
+
+
+def test_no_action_sticks_where_it_is_illegal():
+    player = sticky_player(CHOICE)
+    first, _ = player.explore(STILL, 0)
+    legal = (np.arange(50) != first[:, None])[:, None]
+    assert (player.explore(STILL | {"legal": legal}, 0)[0] != first).all()
+
+
+def test_a_stuck_action_drops_the_tree_of_the_chosen_one():
+    player = sticky_player(BOX, "search.reuse=true")
+    first, second = (player.explore(STILL, 0)[0] for _ in range(2))
+    assert np.array_equal(player._played == -1, (first == second)[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("switches", "message"),
+    [
+        ("policy_loss=value_gradient", "value_gradient needs continuous actions"),
+        ("policy_loss=value_gradient network.value_prefix=true", "needs network.value_prefix=fa"),
+        ("entropy_weight=1", "entropy_weight needs policy_loss=value_gradient"),
+        ("search.num_leaf=1", "search.num_leaf needs continuous actions"),
+        ("search.explore_scale=1", "search.explore_scale needs continuous actions"),
+        ("reconstruction_weight=1 env_kwargs.observations=image", "Noise-v0 has only images"),
+        ("reanalyze_batches=true episodes=a targets=b", "need reanalyze_batches=false"),
+        ("learner=muzero sticky_exploration=0.5", "sticky_exploration does not apply to self-play"),
+    ],
+)
+def test_a_switch_that_cannot_apply_is_refused_by_name(tmp_path, switches, message):
+    with pytest.raises(ValueError, match=message):
+        train(quick_config(*switches.split()), tmp_path)
