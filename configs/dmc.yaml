@@ -32,6 +32,8 @@ search:
   num_top_actions: 2
   num_leaf: 1
   explore_scale: 1.5
+  eval_simulations: 64
+  eval_top_actions: 16
 
 network:
   hidden_size: 128

@@ -77,6 +77,10 @@ class Agent:
         """To be called when the rewards' unit may have changed."""
         unit = float(self.network.value_support.unit.size)
         self.search = make_search(self.settings, self.spaces, unit)
+        evaluating = self.settings.model_copy(
+            update={"search": self.settings.search.for_evaluation()}
+        )
+        self.eval_search = make_search(evaluating, self.spaces, unit)
 
     def autocast(self) -> AbstractContextManager[Any]:
         if self.settings.precision == "float32":

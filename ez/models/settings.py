@@ -89,6 +89,7 @@ class SearchSettings(Settings):
     num_simulations: Simulations = 16
     eval_simulations: Simulations | None = None  # In their place, when playing for the result.
     num_top_actions: Width = Field(default=16, ge=2)  # For continuous actions, the candidates.
+    eval_top_actions: Width | None = Field(default=None, ge=2)
     # Of continuous actions, as in `ez.GaussianSampler`.
     num_leaf: Width = 2
     explore_scale: NonNegativeFloat = 3.0
@@ -118,6 +119,10 @@ class SearchSettings(Settings):
         if self.fpu_reduction and self.variant != "alphazero":
             raise ValueError("search.fpu_reduction needs search.variant=alphazero")
         return self
+
+    def for_evaluation(self) -> "SearchSettings":
+        sizes = {"num_simulations": self.eval_simulations, "num_top_actions": self.eval_top_actions}
+        return self.model_copy(update={key: n for key, n in sizes.items() if n is not None})
 
 
 class DeviceSettings(Settings):

@@ -142,6 +142,14 @@ def test_the_config_reaches_the_sampler():
     assert (sampler.num_leaf, sampler.explore_scale) == (1, 1.5)
 
 
+def test_evaluation_searches_with_its_own_sizes():
+    learner = learner_of(BOX, "search={eval_top_actions: 5, eval_simulations: 9}")
+    result = learner.player.best(learner.replay.observations(np.array([0])))
+    assert result.visits.shape == (1, 5)
+    assert result.visits.sum() == 9
+    assert learner.agent.search.num_top_actions == 16
+
+
 def sticky_player(spaces, *overrides):
     config = quick_config("sticky_exploration=0.8", "steps=100", "num_envs=500", *overrides)
     torch.manual_seed(0)

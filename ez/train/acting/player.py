@@ -75,18 +75,9 @@ class Player:
         root = self.agent.root(observation)
         return self._targets(root, self._search(self.agent.search, root))
 
-    @property
-    def eval_simulations(self) -> int:
-        search = self.config.search
-        return (
-            search.num_simulations if search.eval_simulations is None else search.eval_simulations
-        )
-
     def best(self, observation: Observation, *, keep_tree: bool = False) -> "ez.Result":
-        search = replace(self.agent.search, num_simulations=self.eval_simulations)
-        return self._search(
-            search, self.agent.root(observation), explore=False, keep_tree=keep_tree
-        )
+        root = self.agent.root(observation)
+        return self._search(self.agent.eval_search, root, explore=False, keep_tree=keep_tree)
 
     def value(self, result: "ez.Result") -> Any:
         kind = type(self.agent.search).__name__

@@ -101,10 +101,11 @@ class EfficientZero(Learner):
             roots, seconds = roots + len(actions), seconds + time.perf_counter() - start
             return actions
 
+        simulations = self.agent.eval_search.num_simulations
         return {
             "eval_return": mean_return(timed_search),
             "policy_return": mean_return(lambda seen: self.agent.policy_action(seen).cpu().numpy()),
-            "simulations_per_second": round(roots * self.player.eval_simulations / seconds),
+            "simulations_per_second": round(roots * simulations / seconds),
         }
 
     # Targets, on the host
