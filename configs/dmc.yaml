@@ -17,6 +17,7 @@ batch_size: 96
 unroll_steps: 3
 learning_rate: 2e-3
 policy_loss: value_gradient
+entropy_weight: 0.02
 consistency_loss: squared
 reconstruction_weight: 2
 
