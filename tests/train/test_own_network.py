@@ -15,9 +15,16 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "08_own_network.py"
 OWN = [*QUICK, "network.factory=own_modules:Small"]
 
 
-@pytest.mark.parametrize("task", ["{observations: dict, masked: true}", "{actions: box}"])
-def test_every_command_works_with_it(tmp_path, task):
-    run, keys = tmp_path / "run", [*OWN, "network.kwargs.width=9", f"env_kwargs={task}"]
+@pytest.mark.parametrize(
+    "switches",
+    [
+        "env_kwargs.observations=dict env_kwargs.masked=true",
+        "env_kwargs.actions=box",
+        "env_kwargs.actions=box policy_loss=value_gradient reconstruction_weight=1",
+    ],
+)
+def test_every_command_works_with_it(tmp_path, switches):
+    run, keys = tmp_path / "run", [*OWN, "network.kwargs.width=9", *switches.split()]
     assert ez.train.run({}, out=run, overrides=keys)["folder"] == str(run)
     before = load_checkpoint(run).tensors["network.own.step.weight"].clone()
     assert len(before) == 9 + 5
