@@ -17,11 +17,10 @@ batch_size: 96
 unroll_steps: 3
 learning_rate: 2e-3
 policy_loss: value_gradient
-entropy_weight: 0.02
 consistency_loss: squared
 reconstruction_weight: 2
 
-# Every value target is a new search's mean, which mixes returns of 1 to 4 imagined steps.
+# Every value target is a new search's mean, which mixes returns of up to 4 imagined steps.
 reanalyze_per_round: 0
 reanalyze_batches: true
 td_steps: 1
@@ -39,5 +38,5 @@ search:
 network:
   hidden_size: 128
   extra_layers: 1
-  value_limit: 110  # A frame pays at most 1.
+  value_limit: 110  # Above 2 / (1 − discount), since a frame pays at most 1.
   reward_limit: 2

@@ -12,7 +12,7 @@ import ez
 
 from .encoders import Batch, legal_actions, to_tensors
 from .own_network import OwnModel
-from .searches import make_search
+from .searches import check_search, make_search
 from .settings import AgentSettings, DeviceSettings, upgraded
 from .sizes import built_if_it_fits
 from .spaces import Spaces
@@ -47,9 +47,7 @@ class Agent:
     ) -> None:
         if settings.search.solver and self.has_dynamics:
             raise ValueError("search.solver needs true rules, which only learner=alphazero has")
-        for key in ("num_leaf", "explore_scale"):
-            if spaces.discrete and settings.search.is_changed(key):
-                raise ValueError(f"search.{key} needs continuous actions")
+        check_search(settings.search, spaces)
         self.settings, self.spaces, self.device = settings, spaces, torch.device(device)
         self.network = self._make_network(spaces).to(device).eval()
         self.model: Any = self._step

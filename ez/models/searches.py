@@ -4,11 +4,22 @@ from typing import Any
 
 import ez
 
-from .settings import RULE_KEYS, AgentSettings
+from .settings import RULE_KEYS, AgentSettings, SearchSettings
 from .spaces import Spaces
 
 _LEAST_VALUE_RANGE = 0.01  # In the rewards' unit.
 _LARGEST_SETTING = 1e15  # That a search takes.
+
+
+def check_search(search: SearchSettings, spaces: Spaces) -> None:
+    """Refuses keys that these actions would leave without effect."""
+    if not spaces.discrete:
+        return
+    for key in ("num_leaf", "explore_scale"):
+        if search.is_changed(key):
+            raise ValueError(f"search.{key} needs continuous actions")
+    if search.eval_top_actions and search.rule != "gumbel":
+        raise ValueError("search.eval_top_actions needs rule=gumbel or continuous actions")
 
 
 def make_sampler(settings: AgentSettings, spaces: Spaces) -> "ez.GaussianSampler":

@@ -57,7 +57,7 @@ class NetworkSettings(Settings):
     latent_size: Width = 64  # For "resnet", the number of channels.
     blocks: int = Field(default=1, gt=0, le=1024)  # Residual ones that end a "resnet" encoder.
     hidden_size: Width = 64
-    # Normalised ones in the policy and value heads and, for "mlp", the encoder and the dynamics.
+    # Hidden layers in the policy and value heads and, for "mlp", the encoder and the dynamics.
     extra_layers: int = Field(default=0, ge=0, le=1024)
     projection_size: Width = 64  # Of the consistency loss.
     bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.

@@ -92,6 +92,13 @@ def test_entropy_widens_a_narrow_policy():
     assert policy_gradient(0, "entropy_weight=1")[1] > 0.4
 
 
+def test_dynamics_without_a_gradient_are_named(monkeypatch):
+    learner = learner_of(BOX, "policy_loss=value_gradient")
+    monkeypatch.setattr(learner.network, "encode_action", torch.Tensor.detach)
+    with pytest.raises(ValueError, match="differentiable in the action"):
+        learner.learn(0)
+
+
 def test_the_value_gradient_trains_nothing_but_the_policy():
     learner = learner_of(BOX, "policy_loss=value_gradient")
     learner.learn(0)  # Heads start at 0, and would pass no gradient back.
@@ -126,6 +133,25 @@ def test_reanalyze_batches_renews_the_targets_before_they_are_learned(is_on):
     learner.targets.search_values[0] = 99
     learner.learn(0)
     assert (learner.targets.search_values[0] != 99) == is_on
+
+
+@pytest.mark.parametrize(("weight", "renewed"), [(1, 2), (0.5, 5)])
+def test_the_values_that_returns_end_on_are_renewed_too(monkeypatch, weight, renewed):
+    keys = "reanalyze_per_round=0 reanalyze_batches=true unroll_steps=1 td_steps=3"
+    learner = learner_of(
+        CHOICE, *keys.split(), "search_value_age=0", f"search_value_weight={weight}"
+    )
+    learner.learn(0)
+    learner.targets.network_values[:6] = 99
+    monkeypatch.setattr(learner.replay, "sample", lambda count: np.zeros(count, int))
+    learner.learn(0)
+    assert (learner.targets.network_values[:6] != 99).sum() == renewed
+
+
+@pytest.mark.parametrize("switch", ["search_targets=false", "search.num_simulations=0", "seed=0"])
+def test_value_targets_that_hold_no_reward_are_reported(caplog, switch):
+    learner_of(CHOICE, "search_value_age=0", "search_value_weight=1", switch).prepare([])
+    assert ("lower search_value_weight" in caplog.text) == (switch != "seed=0")
 
 
 @pytest.mark.parametrize(("key", "field"), [("policy", "policy_value"), ("mean", "value")])
@@ -195,6 +221,7 @@ def test_a_stuck_action_drops_the_tree_of_the_chosen_one():
         ("policy_loss=value_gradient", "value_gradient needs continuous actions"),
         ("policy_loss=value_gradient network.value_prefix=true", "needs network.value_prefix=fa"),
         ("entropy_weight=1", "entropy_weight needs policy_loss=value_gradient"),
+        ("search.rule=puct search.eval_top_actions=2", "eval_top_actions needs rule=gumbel"),
         ("search.num_leaf=1", "search.num_leaf needs continuous actions"),
         ("search.explore_scale=1", "search.explore_scale needs continuous actions"),
         ("reconstruction_weight=1 env_kwargs.observations=image", "Noise-v0 has only images"),

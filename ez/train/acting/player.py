@@ -51,10 +51,10 @@ class Player:
             self._tree, self._played = result.tree, result.action_index.cpu().numpy().copy()
         actions = result.action.cpu().numpy()
         if self.config.sticky_exploration:
-            actions = self._stuck(actions, observation, env_steps)
+            actions = self._stick(actions, observation, env_steps)
         return actions, self._targets(root, result)
 
-    def _stuck(self, chosen: np.ndarray, observation: Observation, env_steps: int) -> np.ndarray:
+    def _stick(self, chosen: np.ndarray, observation: Observation, env_steps: int) -> np.ndarray:
         """Repeats some of the last actions. Short random steps cancel out, and so reach little."""
         chance = self.config.sticky_exploration * (1 - 2 * env_steps / self.config.steps)
         actions, legal = chosen.copy(), observation.get("legal")

@@ -11,7 +11,7 @@ from ...config.schema import AbsolutePath, OfflineConfig
 
 class Config(AgentSettings, OfflineConfig):
     updates_per_round: Period = 8
-    reanalyze_per_round: Count = 512  # 0 keeps the targets found while playing.
+    reanalyze_per_round: Count = 512  # Stalest first.
     reanalyze_batches: bool = False  # Also searches what the round is about to learn from.
     batch_size: BatchSize = Field(default=128, ge=2)
     unroll_steps: Horizon = 5
@@ -23,7 +23,7 @@ class Config(AgentSettings, OfflineConfig):
     consistency_loss: Literal["simsiam", "squared"] = "simsiam"
     reconstruction_weight: NonNegativeFloat = 0.0
     policy_loss: Literal["search", "value_gradient"] = "search"
-    entropy_weight: NonNegativeFloat = 0.1  # Of "value_gradient".
+    entropy_weight: NonNegativeFloat = 0.02  # Of "value_gradient".
     priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
     # Old steps came from a worse policy, so past this age their target leans on the search's value.
     search_value_age: Count = 2_000
@@ -40,6 +40,11 @@ class Config(AgentSettings, OfflineConfig):
     @property
     def wants_images(self) -> bool:
         return self.augment or self.network.kind == "resnet"
+
+    @property
+    def uses_returns(self) -> bool:
+        """Whether n-step returns are a part of any value target."""
+        return self.search_value_weight < 1 or bool(self.search_value_age and not self.episodes)
 
     @model_validator(mode="after")
     def _check_task(self) -> "Config":

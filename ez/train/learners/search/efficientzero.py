@@ -6,10 +6,11 @@ Before each round of updates, positions in the replay are searched again in larg
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from torch import Tensor
@@ -70,6 +71,14 @@ class EfficientZero(Learner):
         needs_scaling = config.precision == "float16"
         self.scaler = torch.amp.GradScaler(self.device.type) if needs_scaling else None
         self.warned: set[str] = set()
+
+    def prepare(self, envs: Sequence[gym.Env]) -> None:
+        config = self.config
+        searches = config.search_targets and config.search.num_simulations
+        if not (searches or config.targets or config.uses_returns):
+            logging.getLogger(__name__).warning(
+                "Without a search no reward reaches the value targets; lower search_value_weight."
+            )
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         super().restore(tensors)
@@ -189,7 +198,8 @@ class EfficientZero(Learner):
             frames = prefetched(worker, self.gather, windows)
             self.targets.search(self.targets.claim_stalest(self.reanalyze_per_round), self.player)
             if config.reanalyze_batches:
-                self.targets.search_windows(windows, config.unroll_steps + 1, self.player)
+                steps = config.unroll_steps + (config.td_steps if config.uses_returns else 0)
+                self.targets.search_windows(windows, steps + 1, self.player)
             self.targets.fill_gaps(self.player)
             self.network.train()
             updates = [self._update(*sample, next(frames)) for sample in samples]
@@ -248,7 +258,7 @@ class EfficientZero(Learner):
         network.value_support.track(values)
         with self.agent.autocast():
             latents, reward_features = self._unroll(self._seen(frames, 0, 1), batch["actions"])
-            value, policy_loss = self._value_and_policy_loss(latents, batch)
+            value, policy_loss = self._predict(latents, batch)
             masked = {
                 "value_loss": (network.value_support.loss(value, values), batch["reached"]),
                 "policy_loss": policy_loss,
@@ -262,9 +272,7 @@ class EfficientZero(Learner):
         losses = {name: (loss * mask).mean(1) for name, (loss, mask) in masked.items()}
         return losses, network.value_support.scalar(value[:, 0].detach()) - values[:, 0]
 
-    def _value_and_policy_loss(
-        self, latents: Tensor, batch: Batch
-    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def _predict(self, latents: Tensor, batch: Batch) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """The value head's output [B, K + 1, bins], and the policy's loss with its mask."""
         network, played = self.network, batch["played"]
         if self.value_gradient:

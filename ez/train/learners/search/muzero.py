@@ -72,6 +72,7 @@ class MuZero(efficientzero.EfficientZero):
         return opponents.mean_result(config, actor, seed)
 
     def prepare(self, envs: Sequence[gym.Env]) -> None:
+        super().prepare(envs)
         # A mistaken opponent is refused now, and not at the first evaluation.
         game = BoardGame(self.config.env, self.config.env_kwargs)
         opponents.make_opponent(game, self.config, np.random.default_rng(0))

@@ -56,7 +56,13 @@ class ValueGradient(nn.Module):
         network.eval()  # Batch normalisation would make one row's return depend on the others.
         imagined = self._imagined_return(network, latent, action.requires_grad_())
         network.train(was_training)
-        return torch.autograd.grad(imagined.sum() / network.value_support.unit.size, action)[0]
+        in_units = imagined.sum() / network.value_support.unit.size
+        (gradient,) = torch.autograd.grad(in_units, action, allow_unused=True)
+        if gradient is None:
+            raise ValueError(
+                "policy_loss=value_gradient needs dynamics that are differentiable in the action"
+            )
+        return gradient
 
     def _imagined_return(self, network: WorldModel, latent: Tensor, action: Tensor) -> Tensor:
         """Of `action` and then the policy's, for as many steps as the model is trained to go."""
