@@ -6,11 +6,12 @@ steps: 50000  # 100,000 frames.
 warmup_steps: 2000
 train_every: 64
 eval_every: 12500
-eval_episodes: 8
+eval_episodes: 20
 checkpoint_every: 10000
 discount: 0.98
 noise_beta: 1
 sticky_exploration: 0.7
+sticky_dimensions: 3
 
 updates_per_round: 16
 batch_size: 96

@@ -192,6 +192,14 @@ def test_actions_stick_less_until_half_of_the_run(env_steps, chance):
     assert (first == second).mean() == pytest.approx(chance, rel=0.15)
 
 
+@pytest.mark.parametrize(("dimensions", "sticks"), [(2, False), (3, True)])
+def test_only_actions_with_enough_dimensions_stick(dimensions, sticks):
+    spaces = Spaces(observations=VECTOR, low=(0.0,) * dimensions, high=(1.0,) * dimensions)
+    player = sticky_player(spaces, "sticky_dimensions=3")
+    first, second = (player.explore(STILL, 0)[0] for _ in range(2))
+    assert (first == second).any() == sticks
+
+
 def test_no_action_sticks_past_its_episode():
     player = sticky_player(BOX)
     first, _ = player.explore(STILL, 0)

@@ -50,7 +50,7 @@ class Player:
         if self.config.search.reuse:
             self._tree, self._played = result.tree, result.action_index.cpu().numpy().copy()
         actions = result.action.cpu().numpy()
-        if self.config.sticky_exploration:
+        if self.config.sticky_exploration and actions[0].size >= self.config.sticky_dimensions:
             actions = self._stick(actions, observation, env_steps)
         return actions, self._targets(root, result)
 

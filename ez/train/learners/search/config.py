@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from ....models.board_games import PREFIX
-from ....models.settings import AgentSettings, BatchSize, Count, Horizon, Period
+from ....models.settings import AgentSettings, BatchSize, Count, Horizon, Period, Width
 from ...config.schema import AbsolutePath, OfflineConfig
 
 
@@ -35,6 +35,7 @@ class Config(AgentSettings, OfflineConfig):
     noise_beta: NonNegativeFloat = 0.0  # Above 0, continuous exploration is correlated in time.
     # The chance of playing the last action again. It falls to 0 at half of `steps`.
     sticky_exploration: float = Field(default=0.0, ge=0, lt=1)
+    sticky_dimensions: Width = 1  # The fewest that an action must have to be repeated.
     targets: AbsolutePath | None = None  # What `ez reanalyze` made of `episodes`.
 
     @property
