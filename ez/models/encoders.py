@@ -1,6 +1,5 @@
 """Turning observations, dicts of [B, frames, ...] in their stored dtype, into features."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -107,12 +106,12 @@ class Encoder(nn.Module):
         super().__init__()
         streams = spaces.observations
         self.image_names = spaces.images
-        self.vector_names = [name for name in streams if name not in self.image_names]
+        self.vector_names = spaces.vectors
         self.images = nn.ModuleList(
             _convolutions(streams[name], frame_stack, size) for name in self.image_names
         )
         if self.vector_names:
-            inputs = frame_stack * sum(math.prod(streams[n].shape) for n in self.vector_names)
+            inputs = frame_stack * spaces.vector_size
             self.standardize = nn.Identity() if raw else Standardize(inputs)
             self.vectors = nn.Linear(inputs, size)
 

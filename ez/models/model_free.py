@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from .encoders import Batch, Encoder, legal_actions, mlp
 from .spaces import Spaces, Stream
+from .squashing import log_tanh_slope
 from .support import RewardUnit, ScalarSupport
 from .world_model import WorldModel
 
@@ -120,8 +120,7 @@ class SquashedGaussian(nn.Module):
         log_std = log_std.clamp(-10, 2)
         raw = mean + log_std.exp() * noise
         log_gaussian = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_std
-        # log(1 − tanh²), in a form that stays finite where the tanh saturates.
-        log_slope = 2 * (math.log(2) - raw - functional.softplus(-2 * raw))
+        log_slope = log_tanh_slope(raw)
         return raw.tanh(), (log_gaussian - log_slope).sum(1)
 
 

@@ -1,5 +1,6 @@
 """What a network must know about its environment, as plain data that a checkpoint can hold."""
 
+import math
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, model_validator
@@ -46,6 +47,15 @@ class Spaces(BaseModel, frozen=True):
     def images(self) -> list[str]:
         streams = self.observations.items()
         return [name for name, s in streams if s.has_image_shape and name not in self.tables]
+
+    @property
+    def vectors(self) -> list[str]:
+        return [name for name in self.observations if name not in self.images]
+
+    @property
+    def vector_size(self) -> int:
+        """The numbers in one frame of all `vectors`."""
+        return sum(math.prod(self.observations[name].shape) for name in self.vectors)
 
     @property
     def discrete(self) -> bool:

@@ -1,11 +1,9 @@
 """The two ways in which a policy learns: from the search's choice, or from the model's gradient."""
 
-import math
-
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from ....models.squashing import log_tanh_slope
 from ....models.world_model import WorldModel
 from .config import Config
 
@@ -48,8 +46,8 @@ class ValueGradient(nn.Module):
         self.count += 1
         self.usual_size.lerp_(gradient.square().mean().sqrt(), (1 / self.count).clamp(_LEAST_RATE))
         gain = action * gradient / (self.usual_size + 1e-8)
-        log_tanh_slope = 2 * (math.log(2) - unsquashed - functional.softplus(-2 * unsquashed))
-        return -(gain + self.config.entropy_weight * (std.log() + log_tanh_slope)).mean(-1)
+        log_slope = log_tanh_slope(unsquashed)
+        return -(gain + self.config.entropy_weight * (std.log() + log_slope)).mean(-1)
 
     def _gradient(self, network: WorldModel, latent: Tensor, action: Tensor) -> Tensor:
         was_training = network.training

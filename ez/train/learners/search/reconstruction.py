@@ -1,7 +1,5 @@
 """A loss that keeps the whole observation in the latent state, even while no reward is seen."""
 
-import math
-
 from torch import Tensor, nn
 
 from ....models.encoders import Batch, Standardize, joined, mlp
@@ -14,13 +12,12 @@ class Reconstruction(nn.Module):
 
     def __init__(self, network: WorldModel, config: Config) -> None:
         super().__init__()
-        streams, images = network.spaces.observations, network.spaces.images
-        self.names = [name for name in streams if name not in images]
+        self.names = network.spaces.vectors
         if not self.names:
             raise ValueError(
                 f"reconstruction_weight needs vectors to observe, and {config.env} has only images"
             )
-        size = config.frame_stack * sum(math.prod(streams[name].shape) for name in self.names)
+        size = config.frame_stack * network.spaces.vector_size
         self.standardize = Standardize(size)
         self.decoder = mlp(network.flat_size, config.network.hidden_size, size)
 
