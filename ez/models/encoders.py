@@ -101,9 +101,16 @@ def _convolutions(stream: Stream, frame_stack: int, size: int) -> nn.Sequential:
 class Encoder(nn.Module):
     """Features [B, size]. Each image has its own convolutions, and the vectors share a layer."""
 
-    def __init__(self, spaces: Spaces, frame_stack: int, size: int, *, raw: bool = False) -> None:
-        """With `raw`, vectors are neither standardised nor clamped, and `track` does nothing."""
+    sines = False  # For an encoder that version 0.1 pickled.
+
+    def __init__(
+        self, spaces: Spaces, frame_stack: int, size: int, *, raw: bool = False, sines: bool = False
+    ) -> None:
+        """With `raw`, vectors are neither standardised nor clamped, and `track` does nothing.
+        With `sines`, each number also comes as its sine and cosine, in case it is an angle.
+        """
         super().__init__()
+        self.sines = sines
         streams = spaces.observations
         self.image_names = spaces.images
         self.vector_names = spaces.vectors
@@ -113,7 +120,7 @@ class Encoder(nn.Module):
         if self.vector_names:
             inputs = frame_stack * spaces.vector_size
             self.standardize = nn.Identity() if raw else Standardize(inputs)
-            self.vectors = nn.Linear(inputs, size)
+            self.vectors = nn.Linear(3 * inputs if sines else inputs, size)
 
     def track(self, observation: Batch) -> None:
         """Updates the statistics that standardise vectors. Calling it is optional."""
@@ -123,5 +130,11 @@ class Encoder(nn.Module):
     def forward(self, observation: Batch) -> Tensor:
         parts = [net(observation[n]) for n, net in zip(self.image_names, self.images, strict=True)]
         if self.vector_names:
-            parts.append(self.vectors(self.standardize(joined(observation, self.vector_names))))
+            parts.append(self.vectors(self._inputs(joined(observation, self.vector_names))))
         return sum(parts[1:], parts[0]).relu()
+
+    def _inputs(self, vectors: Tensor) -> Tensor:
+        standardized = self.standardize(vectors)
+        if not self.sines:
+            return standardized
+        return torch.cat([standardized, vectors.sin(), vectors.cos()], 1)
