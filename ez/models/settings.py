@@ -122,8 +122,10 @@ class SearchSettings(Settings):
         return self
 
     def for_evaluation(self) -> "SearchSettings":
+        """These settings, with the evaluation's sizes moved into the usual keys."""
         sizes = {"num_simulations": self.eval_simulations, "num_top_actions": self.eval_top_actions}
-        return self.model_copy(update={key: n for key, n in sizes.items() if n is not None})
+        given = {key: size for key, size in sizes.items() if size is not None}
+        return self.model_copy(update=given | {"eval_simulations": None, "eval_top_actions": None})
 
 
 class DeviceSettings(Settings):

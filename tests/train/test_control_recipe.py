@@ -11,7 +11,7 @@ from ez.models.spaces import Spaces, Stream
 from ez.models.world_model import StockModel
 from ez.train.config import load_config
 from ez.train.learners.search.policy_losses import ValueGradient
-from ez.train.runs.evaluation import make_learner
+from ez.train.runs.evaluation import make_learner, restored
 from ez.train.runs.folder import read_metrics
 from ez.train.runs.loop import resume, train
 
@@ -183,6 +183,21 @@ def test_evaluation_searches_with_its_own_sizes():
     assert result.visits.shape == (1, 5)
     assert result.visits.sum() == 9
     assert learner.agent.search.num_top_actions == 16
+
+
+def test_an_override_of_either_name_resizes_a_checkpoints_search(tmp_path):
+    sizes = "search={eval_top_actions: 5, eval_simulations: 9}"
+    train(quick_config("env_kwargs.actions=box", sizes), tmp_path)
+    expected = {
+        "seed=1": (9, 5),
+        "search.num_simulations=7": (7, 5),
+        "search.eval_simulations=7": (7, 5),
+        "search.num_top_actions=3": (9, 3),
+    }
+    for override, (simulations, candidates) in expected.items():
+        with restored(tmp_path, [override]) as learner:
+            search = learner.agent.eval_search
+        assert (search.num_simulations, search.num_top_actions) == (simulations, candidates)
 
 
 def sticky_player(spaces, *overrides):

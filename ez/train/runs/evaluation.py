@@ -12,6 +12,7 @@ from ...data.checkpoint import understanding
 from ...data.files import atomic_path
 from ...data.memory import require_memory
 from ...data.replay import Replay
+from ...models.settings import AgentSettings
 from ...models.spaces import Spaces
 from ..config import RunConfig, open_checkpoint, stored_config
 from ..envs.environment import Environment, observe, open_all
@@ -116,6 +117,10 @@ def restored(path: Path, overrides: Sequence[str] = ()) -> Iterator[Learner]:
     values, spaces = checkpoint.config, Spaces(**checkpoint.spaces)
     if values.get("device") != "cpu" and not torch.cuda.is_available():
         values = {key: value for key, value in values.items() if key not in MACHINE_KEYS}
+    stored = stored_config(values)
+    if isinstance(stored, AgentSettings):
+        # A stored eval_simulations would otherwise hide an override of num_simulations.
+        values = {**values, "search": stored.search.for_evaluation().model_dump()}
     config = stored_config(values, overrides)
     with torch_settings(config):
         with open_environments(config, 1) as (env,):
