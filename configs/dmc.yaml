@@ -39,6 +39,6 @@ search:
 network:
   hidden_size: 128
   extra_layers: 1
-  sines: true
+  angles: [observation.position]
   value_limit: 110  # Above 2 / (1 − discount), since a frame pays at most 1.
   reward_limit: 2

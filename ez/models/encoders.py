@@ -1,5 +1,6 @@
 """Turning observations, dicts of [B, frames, ...] in their stored dtype, into features."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -101,26 +102,33 @@ def _convolutions(stream: Stream, frame_stack: int, size: int) -> nn.Sequential:
 class Encoder(nn.Module):
     """Features [B, size]. Each image has its own convolutions, and the vectors share a layer."""
 
-    sines = False  # For an encoder that version 0.1 pickled.
+    angle_names: Sequence[str] = ()  # For an encoder that version 0.1 pickled.
 
     def __init__(
-        self, spaces: Spaces, frame_stack: int, size: int, *, raw: bool = False, sines: bool = False
+        self,
+        spaces: Spaces,
+        frame_stack: int,
+        size: int,
+        *,
+        raw: bool = False,
+        angles: Sequence[str] = (),
     ) -> None:
         """With `raw`, vectors are neither standardised nor clamped, and `track` does nothing.
-        With `sines`, each number also comes as its sine and cosine, in case it is an angle.
+        The vectors named in `angles` also come as their sines and cosines.
         """
         super().__init__()
-        self.sines = sines
         streams = spaces.observations
         self.image_names = spaces.images
         self.vector_names = spaces.vectors
+        self.angle_names = [name for name in self.vector_names if name in angles]
         self.images = nn.ModuleList(
             _convolutions(streams[name], frame_stack, size) for name in self.image_names
         )
         if self.vector_names:
             inputs = frame_stack * spaces.vector_size
             self.standardize = nn.Identity() if raw else Standardize(inputs)
-            self.vectors = nn.Linear(3 * inputs if sines else inputs, size)
+            angle_size = sum(math.prod(streams[name].shape) for name in self.angle_names)
+            self.vectors = nn.Linear(inputs + 2 * frame_stack * angle_size, size)
 
     def track(self, observation: Batch) -> None:
         """Updates the statistics that standardise vectors. Calling it is optional."""
@@ -130,11 +138,12 @@ class Encoder(nn.Module):
     def forward(self, observation: Batch) -> Tensor:
         parts = [net(observation[n]) for n, net in zip(self.image_names, self.images, strict=True)]
         if self.vector_names:
-            parts.append(self.vectors(self._inputs(joined(observation, self.vector_names))))
+            parts.append(self.vectors(self._inputs(observation)))
         return sum(parts[1:], parts[0]).relu()
 
-    def _inputs(self, vectors: Tensor) -> Tensor:
-        standardized = self.standardize(vectors)
-        if not self.sines:
+    def _inputs(self, observation: Batch) -> Tensor:
+        standardized = self.standardize(joined(observation, self.vector_names))
+        if not self.angle_names:
             return standardized
-        return torch.cat([standardized, vectors.sin(), vectors.cos()], 1)
+        angles = joined(observation, self.angle_names)
+        return torch.cat([standardized, angles.sin(), angles.cos()], 1)

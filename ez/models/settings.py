@@ -59,7 +59,7 @@ class NetworkSettings(Settings):
     hidden_size: Width = 64
     # Hidden layers in the policy and value heads and, for "mlp", the encoder and the dynamics.
     extra_layers: int = Field(default=0, ge=0, le=1024)
-    sines: bool = False  # Of vector observations, so that a whole turn of a joint changes little.
+    angles: tuple[str, ...] = ()  # Vector observations whose sines and cosines are inputs too.
     projection_size: Width = 64  # Of the consistency loss.
     bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.
     value_limit: PositiveFloat | None = None  # The supports span ±limit. None fits the rewards.

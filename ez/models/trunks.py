@@ -18,7 +18,7 @@ class VectorTrunk(nn.Module):
         latent, hidden = settings.latent_size, settings.hidden_size
         self.flat_size = self.head_inputs = latent
         self.reward_inputs = hidden
-        self.encoder = Encoder(spaces, frame_stack, hidden, sines=settings.sines)
+        self.encoder = Encoder(spaces, frame_stack, hidden, angles=settings.angles)
         self.to_latent = nn.Sequential(
             *normalized_layers(hidden, settings.extra_layers),
             nn.Linear(hidden, latent),

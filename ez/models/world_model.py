@@ -100,8 +100,6 @@ class StockModel(WorldModel):
     def __init__(self, spaces: Spaces, settings: AgentSettings) -> None:
         super().__init__(spaces, settings)
         sizes = settings.network
-        if sizes.sines and not spaces.vectors:
-            raise ValueError("network.sines needs vectors to observe, and there are only images")
         make_trunk = VectorTrunk if sizes.kind == "mlp" else ResNetTrunk
         self.trunk = trunk = make_trunk(spaces, settings.frame_stack, sizes)
         self.flat_size = trunk.flat_size

@@ -118,13 +118,16 @@ def test_squared_consistency_is_the_distance_to_the_next_observations_state():
     assert loss.item() == pytest.approx((predicted - then).square().mean().item())
 
 
-@pytest.mark.parametrize("sines", [False, True])
-def test_sines_show_the_angle_of_a_joint_that_has_turned_many_times(sines):
-    network = learner_of(CHOICE, f"network.sines={sines}").network
+@pytest.mark.parametrize("name", ["observation", "speed"])
+def test_only_a_named_angle_is_still_seen_after_many_turns(caplog, name):
+    learner = learner_of(CHOICE, f"network.angles=[{name}]")
     turns = torch.tensor([20.0, 21.0, 20.5])  # All far past the clamp of standardised numbers.
-    first, same, opposite = network.represent({"observation": 2 * torch.pi * turns.view(3, 1, 1)})
+    seen = {"observation": 2 * torch.pi * turns.view(3, 1, 1)}
+    first, same, opposite = learner.network.represent(seen)
     assert torch.allclose(first, same, atol=1e-3)
-    assert torch.allclose(first, opposite, atol=1e-3) != sines
+    assert torch.allclose(first, opposite, atol=1e-3) == (name == "speed")
+    learner.prepare([])
+    assert ("network.angles skips ['speed']" in caplog.text) == (name == "speed")
 
 
 def test_a_rounds_sequences_are_searched_up_to_their_end():
@@ -257,7 +260,6 @@ def test_a_stuck_action_drops_the_tree_of_the_chosen_one():
         ("search.num_leaf=1", "search.num_leaf needs continuous actions"),
         ("search.explore_scale=1", "search.explore_scale needs continuous actions"),
         ("reconstruction_weight=1 env_kwargs.observations=image", "Noise-v0 has only images"),
-        ("network.sines=true env_kwargs.observations=image", "network.sines needs vectors"),
         ("reanalyze_batches=true episodes=a targets=b", "need reanalyze_batches=false"),
         ("learner=muzero sticky_exploration=0.5", "sticky_exploration does not apply to self-play"),
     ],

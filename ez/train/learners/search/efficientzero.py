@@ -79,6 +79,11 @@ class EfficientZero(Learner):
             logging.getLogger(__name__).warning(
                 "Without a search no reward reaches the value targets; lower search_value_weight."
             )
+        # Not an error, since one config may serve tasks that observe different things.
+        if absent := [name for name in config.network.angles if name not in self.spaces.vectors]:
+            logging.getLogger(__name__).warning(
+                "network.angles skips %s; this task's vectors are %s.", absent, self.spaces.vectors
+            )
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         super().restore(tensors)
