@@ -53,7 +53,7 @@ def report(task: str, seeds: list[int], runs: Path, axes: Axes) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="TASK", default=TUNED_ON + HELD_OUT)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[12, 13])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[14, 15])
     parser.add_argument("--runs", type=Path, default=Path("runs/control"))
     parser.add_argument("--picture", type=Path, help="default: control.png among the runs")
     args = parser.parse_args()

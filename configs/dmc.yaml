@@ -5,7 +5,7 @@ num_envs: 4
 steps: 50000  # 100,000 frames.
 warmup_steps: 2000
 train_every: 64
-eval_every: 12500
+eval_every: 25000
 eval_episodes: 20
 checkpoint_every: 10000
 discount: 0.98
@@ -13,7 +13,7 @@ noise_beta: 1
 sticky_exploration: 0.7
 sticky_dimensions: 3
 
-updates_per_round: 16
+updates_per_round: 32
 batch_size: 96
 unroll_steps: 3
 learning_rate: 2e-3
