@@ -71,7 +71,8 @@ def test_actors_do_the_searching_with_the_learners_weights(address, tmp_path, mo
         return reanalyze(player, observation)
 
     monkeypatch.setattr(Player, "reanalyze", counted)
-    keys = {"env": "toy_tasks:Lock-v0", "steps": 1024, "warmup_steps": 128, "batch_size": 32}
+    # No seed fixes the order in which actors answer, and learning may take 1,000 steps to set in.
+    keys = {"env": "toy_tasks:Lock-v0", "steps": 2560, "warmup_steps": 128, "batch_size": 32}
     keys |= {"unroll_steps": 3, "learning_rate": 5e-3, "search": {"num_simulations": 4}}
     assert ez.train.run(keys, out=tmp_path, ray=address)["eval_return"] == 1
     assert sum(searched_here) < 256  # Those played at random.
