@@ -1,13 +1,13 @@
 """The fixed players of a game."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..data.own_code import find_function
-from .games.game import Game, Strategy
+from .games.game import Game, Strategy, evenly
 from .games.open_spiel import OpenSpielGame
 
 NAMES = ("random", "mcts", "perfect")
@@ -25,14 +25,10 @@ _BOT_MEGABYTES = 1000
 def make_opponent(name: str, game: Game, simulations: int = 0, seed: int = 0) -> Strategy:
     """One of `NAMES`, or the user's `package.module:function`."""
     if name == "random":
-        return lambda state, player: _evenly(game.actions_of(state, player))
+        return lambda state, player: evenly(game.actions_of(state, player))
     if name == "mcts":
         return _rollout_mcts(game, simulations, seed)
     return Minimax(game) if name == "perfect" else _script(name, game)
-
-
-def _evenly(actions: Sequence[int]) -> dict[int, float]:
-    return dict.fromkeys(actions, 1 / len(actions))
 
 
 def _script(name: str, game: Game) -> Strategy:
@@ -89,7 +85,7 @@ class Minimax:
 
     def __call__(self, state: Any, player: int) -> dict[int, float]:
         values = self._move_values(state, 0)
-        return _evenly([move for move, value in values.items() if value == max(values.values())])
+        return evenly([move for move, value in values.items() if value == max(values.values())])
 
     def _move_values(self, state: Any, depth: int) -> dict[int, float]:
         """What each move will still win for its player."""

@@ -176,6 +176,10 @@ def as_masks(actions: Sequence[Sequence[int]], width: int) -> np.ndarray:
     return masks
 
 
+def evenly(actions: Sequence[int]) -> dict[int, float]:
+    return dict.fromkeys(actions, 1 / len(actions))
+
+
 def draw(choices: Iterable[tuple[_Choice, float]], rng: np.random.Generator) -> _Choice:
     """`Generator.choice` would take longer than the game's own step."""
     left = rng.random()

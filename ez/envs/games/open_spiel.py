@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...data.extras import import_extra
-from .game import OPEN_SPIEL, Game, Strategy, draw
+from .game import OPEN_SPIEL, Game, Strategy, draw, evenly
 
 _MOST_HISTORIES = 10_000  # Leduc poker has 9,457.
 # The text of these games' states tells their whole future, whichever moves led there.
@@ -163,8 +163,7 @@ def _history(state: Any) -> str:
 
 
 def uniform(state: Any, player: int) -> dict[int, float]:
-    actions = state.legal_actions(player)
-    return dict.fromkeys(actions, 1 / len(actions))
+    return evenly(state.legal_actions(player))
 
 
 def advance(state: Any, strategies: Sequence[Strategy], rng: np.random.Generator) -> None:
