@@ -4,7 +4,7 @@ torch's own takes only matrices, and so no convolution, and leaves the other wei
 optimiser.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -17,35 +17,43 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
 class Muon(torch.optim.AdamW):
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(parameters, weight_decay=weight_decay, foreach=True)
-
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
+        by_shape = defaultdict(list)  # Small layers cost less in one batch.
         for weight in group["params"]:
-            if weight.grad is None or weight.ndim < 2 or min(weight.shape[:2]) < _LEAST_WIDTH:
-                continue
-            # AdamW skips a weight without a gradient, but wants a step in each state that it loads.
-            gradient, weight.grad, state = weight.grad, None, self.state[weight]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-            direction = orthogonalized(gradient.lerp(momentum, _MOMENTUM).flatten(1))
-            size = group["lr"] * _ADAM_SIZE * max(direction.shape) ** 0.5
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(direction.reshape(weight.shape), alpha=size)
+            if (
+                weight.grad is not None
+                and weight.ndim > 1
+                and min(weight.shape[:2]) >= _LEAST_WIDTH
+            ):
+                by_shape[weight.shape].append(weight)
+        for weights in by_shape.values():
+            directions = orthogonalized(torch.stack(list(map(self._ahead, weights))).flatten(2))
+            size = group["lr"] * _ADAM_SIZE * max(directions.shape[1:]) ** 0.5
+            for weight, direction in zip(weights, directions, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(direction.reshape(weight.shape), alpha=size)
         return super().step()
 
+    def _ahead(self, weight: Any) -> Tensor:
+        """Takes the weight's gradient into its momentum, and gives Nesterov's look ahead."""
+        # AdamW skips a weight without a gradient, but wants a step in each state that it loads.
+        gradient, weight.grad, state = weight.grad, None, self.state[weight]
+        if not state:
+            state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    """The same singular vectors, with singular values near 1, by a Newton–Schulz iteration."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
+
+def orthogonalized(matrices: Tensor) -> Tensor:
+    """For [N, rows, columns]: the same singular vectors, with singular values near 1, by a
+    Newton–Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT).mT
     first, second, third = _QUINTIC
-    matrix = matrix / (matrix.norm() + 1e-12)
+    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        square = matrix @ matrix.T
-        factor = torch.addmm(square, square, square, beta=second, alpha=third)
-        matrix = torch.addmm(matrix, factor, matrix, beta=first)
-    return matrix
+        square = matrices @ matrices.mT
+        factor = torch.baddbmm(square, square, square, beta=second, alpha=third)
+        matrices = torch.baddbmm(matrices, factor, matrices, beta=first)
+    return matrices

@@ -12,7 +12,7 @@ def test_every_direction_of_a_step_is_about_as_long(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     lopsided = left * torch.logspace(0, -2, 20) @ right
-    lengths = left.T @ orthogonalized(lopsided) @ right.T
+    lengths = left.T @ orthogonalized(torch.stack([lopsided, 1e3 * left @ right]))[0] @ right.T
     assert torch.allclose(lengths, lengths.diag().diag(), atol=1e-3)
     assert lengths.diag().min() > 0.6 and lengths.diag().max() < 1.3
 
@@ -29,7 +29,10 @@ def test_it_fits_a_convolution_and_goes_on_alike_from_its_stored_state():
             optimizer.step()
         return loss.item()
 
-    optimizer, restored = Muon(student.parameters(), 0), Muon(twin.parameters(), 0)
+    optimizer, restored = (
+        Muon(student.parameters(), weight_decay=0),
+        Muon(twin.parameters(), weight_decay=0),
+    )
     optimizer.param_groups[0]["lr"] = 0.02
     first = descend(student, optimizer, 1)
     twin.load_state_dict(student.state_dict())
