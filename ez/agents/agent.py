@@ -24,7 +24,7 @@ from ..models.own_network import OwnModel
 from ..models.weights import built_if_it_fits, load_weights, require_device
 from ..models.world_model import StockModel, TurnHead, WorldModel
 from .dynamics import LearnedDynamics
-from .settings import AGENT_SETTINGS, AgentSettings
+from .settings import AGENT_SETTINGS, AgentSettings, SearchSettings
 from .stored import open_checkpoint, trusting
 from .true_rules import TrueRules
 
@@ -101,7 +101,12 @@ class Agent:
         return logits.argmax(1).cpu().numpy()
 
     def for_evaluation(self) -> "Agent":
-        keys = self.settings.search.for_evaluation()
+        return self._with_search(self.settings.search.for_evaluation())
+
+    def for_reanalysis(self) -> "Agent":
+        return self._with_search(self.settings.search.for_reanalysis())
+
+    def _with_search(self, keys: SearchSettings) -> "Agent":
         return replace(self, search=self.settings.make_search(keys, self.spaces, self.network.unit))
 
     def load(self, tensors: Mapping[str, torch.Tensor], prefix: str = "") -> None:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..mcts.core.records import Root, Step
@@ -44,6 +45,10 @@ class LearnedDynamics:
                 sign = turn[:, TurnHead.KEEPS] - turn[:, TurnHead.PASSES]
                 discount = self.settings.discount * sign
             prediction = predict(network, latent)
+        if "proposal" in prediction and self.settings.search.num_leaf == 1:
+            # With nothing to choose from, a draw would only blur what the root's actions are worth.
+            mean, std = prediction["proposal"]
+            prediction["proposal"] = mean, torch.zeros_like(std)
         return Step(state=(latent, memory), reward=reward, discount=discount, **prediction)
 
     def trace(self, model: Any) -> None:

@@ -40,6 +40,9 @@ class SearchSettings(Settings, extra="allow"):
     eval_simulations: Simulations | None = None  # In their place, when playing for the result.
     num_top_actions: Width = Field(default=16, ge=2)  # For continuous actions, the candidates.
     eval_top_actions: Width | None = Field(default=None, ge=2)
+    # In place of the two sizes, when searching stored positions again.
+    reanalyze_simulations: Simulations | None = None
+    reanalyze_top_actions: Width | None = Field(default=None, ge=2)
     # Of continuous actions, as in `ez.GaussianSampler`.
     num_leaf: Width = 2
     explore_scale: NonNegativeFloat = 3.0
@@ -83,18 +86,24 @@ class SearchSettings(Settings, extra="allow"):
         if self.eval_rule not in (None, self.rule):
             of_all_rules = {field.name for field in fields(Search)} - {"variant", "min_max_delta"}
             kept = of_all_rules | {*_OF_EVALUATION, "num_leaf", "explore_scale"}
-            keys = {key: value for key, value in self if key in kept} | {"rule": self.eval_rule}
-            return SearchSettings.model_validate(keys).for_evaluation()
-        sizes = {"num_simulations": self.eval_simulations, "num_top_actions": self.eval_top_actions}
-        given = {key: size for key, size in sizes.items() if size is not None}
-        return self.model_copy(update=given | dict.fromkeys(_OF_EVALUATION))
+            other = {key: value for key, value in self if key in kept} | {"rule": self.eval_rule}
+            return SearchSettings.model_validate(other).for_evaluation()
+        keys = self._resized(self.eval_simulations, self.eval_top_actions)
+        return keys.model_copy(update=dict.fromkeys(_OF_EVALUATION))
+
+    def for_reanalysis(self) -> "SearchSettings":
+        return self._resized(self.reanalyze_simulations, self.reanalyze_top_actions)
+
+    def _resized(self, simulations: int | None, top_actions: int | None) -> "SearchSettings":
+        sizes = {"num_simulations": simulations, "num_top_actions": top_actions}
+        return self.model_copy(update={key: n for key, n in sizes.items() if n is not None})
 
     def require_effect(self, spaces: Spaces) -> None:
         """Refuses the keys that these actions would leave without effect."""
         if spaces.discrete:
             needs = dict.fromkeys(["num_leaf", "explore_scale"], "continuous actions")
             if self.rule != "gumbel":
-                sizes = ["num_top_actions", "eval_top_actions"]
+                sizes = ["num_top_actions", "eval_top_actions", "reanalyze_top_actions"]
                 needs |= dict.fromkeys(sizes, "rule=gumbel or continuous actions")
         else:
             noise = ["dirichlet_alpha", "dirichlet_fraction"]

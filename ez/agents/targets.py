@@ -19,7 +19,8 @@ class Targets(NamedTuple):
     search_value: np.ndarray
     # The search's policy over discrete actions [N, A], or its best continuous action [N, D].
     policy: np.ndarray
-    # How far each discrete action's Q lies below `search_value`: [N, A], or [N, 0].
+    # How far Q lies below `search_value`: of each discrete action [N, A], or of the continuous one
+    # that was played [N, 1].
     regrets: np.ndarray
 
 
@@ -49,7 +50,8 @@ def to_targets(columns: Mapping[str, Any], spaces: Spaces, *, weigh_q: bool) -> 
     if not spaces.discrete:
         # Not the action played, which explores. Few visits often tie, and then Q decides.
         best = np.where(policy == policy.max(1, keepdims=True), q_values, -np.inf).argmax(1)
-        policy, regrets = columns["candidates"][rows, best].reshape(len(rows), -1), regrets[:, :0]
+        policy = columns["candidates"][rows, best].reshape(len(rows), -1)
+        regrets = np.zeros((len(rows), 1), np.float32)  # No column tells of the action played.
     elif candidates is not None:
         places = rows[:, None], np.where(policy > 0, candidates, 0)
         by_action = np.zeros((2, len(rows), spaces.num_actions), np.float32)

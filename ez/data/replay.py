@@ -34,10 +34,12 @@ class Replay:
         lanes: int,
         action_shape: tuple[int, ...],  # () for discrete actions
         frame_stack: int = 1,
+        recency: float = 0.0,  # The power of `_freshness` by which a step is drawn.
         seed: Any = None,
     ) -> None:
         self.lanes = lanes
         self.frame_stack = frame_stack
+        self.recency = recency
         self.size = lanes * (-(-capacity // lanes) + frame_stack)
         self.heads = np.arange(lanes) - lanes
         self.steps_added = 0
@@ -127,6 +129,10 @@ class Replay:
         stack = self.stack_rows(rows)
         return {name: frames[stack] for name, frames in self.frames.items()}
 
+    def steps(self, rows: np.ndarray) -> Observation:
+        """Their observations, with the actions that were played as the column "action"."""
+        return self.observations(rows) | {"action": self._actions[rows]}
+
     def window(self, rows: np.ndarray, length: int) -> Window:
         ahead = (rows[:, None] + np.arange(length) * self.lanes) % self.size
         real = np.logical_and.accumulate(self._played[ahead], axis=1)
@@ -170,11 +176,13 @@ class Replay:
         self._priority[rows] = priorities
 
     def sample(self, count: int) -> np.ndarray:
-        """Rows of played steps, drawn uniformly with replacement."""
+        """Rows of played steps, drawn with replacement, and uniformly unless by `recency`."""
         self._require_steps()
         rows = np.empty(0, np.int64)
         while len(rows) < count:
             drawn = self._rng.integers(self._extent, size=2 * count)
+            if self.recency:
+                drawn = drawn[self._rng.random(len(drawn)) < self._freshness(drawn)]
             rows = np.append(rows, drawn[self._priority[drawn] > 0])
         return rows[:count]
 
@@ -184,7 +192,12 @@ class Replay:
         `correction` is β of Schaul et al., "Prioritized Experience Replay" (2016).
         """
         self._require_steps()
-        cumulative = np.cumsum(self._priority[: self._extent])
+        chances = self._priority[: self._extent]
+        if (
+            self.recency
+        ):  # The weights do not undo this, since it is meant to shift what is learned.
+            chances = chances * self._freshness(np.arange(self._extent))
+        cumulative = np.cumsum(chances)
         rows = np.searchsorted(cumulative, self._rng.random(count) * cumulative[-1], side="right")
         weights = self._priority[rows] ** -correction
         return rows, (weights / weights.max()).astype(np.float32)
@@ -194,6 +207,11 @@ class Replay:
         priorities = (np.abs(errors) + 1e-3) ** exponent
         self._priority[rows] = priorities
         self._max_priority = max(self._max_priority, float(priorities.max()))
+
+    def _freshness(self, rows: np.ndarray) -> np.ndarray:
+        """Falls from 1 for the newest step, and would be 0 a step before the oldest."""
+        held = min(self.steps_added, self.size)
+        return (1 - (self.age(rows) - 1).clip(0, held - 1) / held) ** self.recency
 
     def _require_steps(self) -> None:
         if not self.steps_added:

@@ -1,7 +1,8 @@
 """Turning observations, dicts of [B, frames, ...] in their stored dtype, into features."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,10 @@ from ..envs.spaces import Spaces
 from .scales import USUAL_SIZE, ImageScale, VectorScale
 
 Batch = Mapping[str, Tensor]
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": partial(nn.ReLU, inplace=True),
+    "silu": nn.SiLU,
+}
 _VARIANCE_FLOOR = 1e-6
 
 
@@ -29,23 +34,29 @@ def joined(observation: Batch, names: Sequence[str]) -> Tensor:
     return torch.cat([observation[name].flatten(1).float() for name in names], 1)
 
 
-def normalized_layers(size: int, count: int) -> list[nn.Module]:
+def normalized_layers(size: int, count: int, activation: str = "relu") -> list[nn.Module]:
     layers: list[nn.Module] = []
     for _ in range(count):
-        layers += [nn.Linear(size, size), nn.LayerNorm(size), nn.ReLU(inplace=True)]
+        layers += [nn.Linear(size, size), nn.LayerNorm(size), ACTIVATIONS[activation]()]
     return layers
 
 
 def mlp(
-    inputs: int, hidden: int, outputs: int, *, zero: bool = False, extra_layers: int = 0
+    inputs: int,
+    hidden: int,
+    outputs: int,
+    *,
+    zero: bool = False,
+    extra_layers: int = 0,
+    activation: str = "relu",
 ) -> nn.Sequential:
     """With `zero` the output starts at 0: a uniform policy, and values that favour no action."""
     last = nn.Linear(hidden, outputs)
     if zero:
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
-    first = nn.Linear(inputs, hidden), nn.ReLU(inplace=True)
-    return nn.Sequential(*first, *normalized_layers(hidden, extra_layers), last)
+    first = nn.Linear(inputs, hidden), ACTIVATIONS[activation]()
+    return nn.Sequential(*first, *normalized_layers(hidden, extra_layers, activation), last)
 
 
 class Planes(nn.Module):
@@ -134,12 +145,14 @@ class Encoder(nn.Module):
         *,
         raw: bool = False,
         angles: Sequence[str] = (),
+        activation: str = "relu",
     ) -> None:
         """With `raw`, vectors are scaled only if far from unit size, and `track` skips them.
         The vectors named in `angles` also come as their sines and cosines.
         """
         super().__init__()
         streams = spaces.observations
+        self.activation = ACTIVATIONS[activation]()
         self.image_names = spaces.images
         self.vector_names = spaces.vectors
         self.angle_names = [name for name in self.vector_names if name in angles]
@@ -158,7 +171,7 @@ class Encoder(nn.Module):
         parts = [net(observation[n]) for n, net in zip(self.image_names, self.images, strict=True)]
         if self.vector_names:
             parts.append(self.vectors(self._inputs(observation)))
-        return sum(parts[1:], parts[0]).relu()
+        return self.activation(sum(parts[1:], parts[0]))
 
     def _inputs(self, observation: Batch) -> Tensor:
         standardized = self.standardize(joined(observation, self.vector_names))

@@ -18,6 +18,7 @@ class NetworkSettings(Settings):
     hidden_size: Width = 64
     # Hidden layers in the policy and value heads and, for "mlp", the encoder and the dynamics.
     extra_layers: int = Field(default=0, ge=0, le=1024)
+    activation: Literal["relu", "silu"] = "relu"  # In the same parts, and in the reward head.
     angles: tuple[str, ...] = ()  # Vector observations whose sines and cosines are inputs too.
     projection_size: Width = 64  # Of the consistency loss.
     bins: Width = 51  # Of the categorical supports; 1 regresses a scalar instead.

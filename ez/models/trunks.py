@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ..envs.games.loading import load_game
 from ..envs.spaces import Spaces
-from .encoders import Batch, BoardPlanes, Encoder, Planes, normalized_layers
+from .encoders import ACTIVATIONS, Batch, BoardPlanes, Encoder, Planes, normalized_layers
 from .settings import ModelSettings
 
 
@@ -20,16 +20,20 @@ class VectorTrunk(nn.Module):
         latent, hidden = settings.latent_size, settings.hidden_size
         self.flat_size = self.head_inputs = latent
         self.reward_inputs = hidden
-        self.encoder = Encoder(spaces, frame_stack, hidden, angles=settings.angles)
+        activation, extra = settings.activation, settings.extra_layers
+        self.encoder = Encoder(
+            spaces, frame_stack, hidden, angles=settings.angles, activation=activation
+        )
         self.to_latent = nn.Sequential(
-            *normalized_layers(hidden, settings.extra_layers),
+            *normalized_layers(hidden, extra, activation),
             nn.Linear(hidden, latent),
             nn.LayerNorm(latent),
         )
         # A layer of its own starts the action with as much say as the whole latent state.
         self.from_action = nn.Linear(spaces.action_size, hidden, bias=False)
         self.from_latent = nn.Linear(latent, hidden)
-        self.refine = nn.Sequential(*normalized_layers(hidden, settings.extra_layers))
+        self.activation = ACTIVATIONS[activation]()
+        self.refine = nn.Sequential(*normalized_layers(hidden, extra, activation))
         self.change = nn.Linear(hidden, latent)
         self.norm = nn.LayerNorm(latent)
 
@@ -41,7 +45,7 @@ class VectorTrunk(nn.Module):
 
     def advance(self, latent: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The next latent state, and the features from which its reward is predicted."""
-        hidden = self.refine((self.from_latent(latent) + self.from_action(action)).relu_())
+        hidden = self.refine(self.activation(self.from_latent(latent) + self.from_action(action)))
         return self.norm(latent + self.change(hidden)), hidden
 
 
@@ -51,7 +55,7 @@ def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) ->
 
 
 def _halving() -> nn.Module:
-    """With padding of its own, pooling has wrong gradients on CUDA (pytorch issue 188344)."""
+    """With padding of its own, pooling has wrong gradients on CUDA."""
     return nn.Sequential(nn.ZeroPad2d(1), nn.AvgPool2d(3, 2))
 
 

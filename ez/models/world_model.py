@@ -147,9 +147,10 @@ class StockModel(WorldModel):
         self.trunk = trunk = make_trunk(spaces, settings)
         self.flat_size = trunk.flat_size
 
+        hidden, zero_mlp = sizes.hidden_size, partial(mlp, zero=True, activation=sizes.activation)
+
         def head(outputs: int) -> nn.Module:
-            hidden, extra = sizes.hidden_size, sizes.extra_layers
-            layers = mlp(trunk.head_inputs, hidden, outputs, zero=True, extra_layers=extra)
+            layers = zero_mlp(trunk.head_inputs, hidden, outputs, extra_layers=sizes.extra_layers)
             return nn.Sequential(trunk.reducer(), layers)
 
         self.value_head = head(num_values * sizes.bins)
@@ -160,7 +161,7 @@ class StockModel(WorldModel):
         if sizes.value_prefix:
             self.lstm = nn.LSTMCell(reward_inputs, sizes.lstm_size)
             reward_inputs = sizes.lstm_size
-        self.reward_head = mlp(reward_inputs, sizes.hidden_size, sizes.bins, zero=True)
+        self.reward_head = zero_mlp(reward_inputs, hidden, sizes.bins)
         self.add_projector(sizes.projection_size)
 
     def represent(self, observation: Batch) -> Tensor:

@@ -93,7 +93,7 @@ def reference_planner(
     """
     with trusting(trust_code), understanding(path):
         checkpoint = open_checkpoint(path)
-        agent = agent_of(checkpoint, device)
+        agent = agent_of(checkpoint, device).for_reanalysis()
     wanted = agent.settings.compile if compile is None else compile
     agent.compile(wanted, checkpoint.config.get("steps", 0))
     return planner_of(agent), checkpoint.config

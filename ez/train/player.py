@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..agents.agent import Agent
 from ..agents.targets import Targets, network_value, result_columns, to_targets
@@ -50,7 +51,7 @@ class Player:
         actions = result.action.cpu().numpy()
         if config.sticky_exploration and actions[0].size >= config.sticky_dimensions:
             actions = self._stick(actions, frames, env_steps)
-        return actions, self._targets(root, result)
+        return actions, self._targets(root, result, actions)
 
     def weights_changed(self) -> None:
         if self.cache:
@@ -62,10 +63,12 @@ class Player:
         if self.noise:
             self.noise.reset([lane])
 
-    def reanalyze(self, frames: Observation) -> Targets:
-        padded, count = self.agent.padded(frames)
-        root = self.agent.root_of(padded)
-        targets = self._targets(root, self.agent.search(self.agent.model, root))
+    def reanalyze(self, steps: Observation) -> Targets:
+        """Takes what `Replay.steps` gives."""
+        agent = self.agent.for_reanalysis()
+        padded, count = agent.padded(steps)
+        root = agent.root_of(padded)
+        targets = self._targets(root, agent.search(agent.model, root), padded["action"])
         return Targets(*(column[:count] for column in targets))
 
     def _search_on(self, root: Root, arguments: dict[str, Any]) -> Result:
@@ -100,7 +103,7 @@ class Player:
         self._last_actions = dict(enumerate(actions.copy()))
         return actions
 
-    def _targets(self, root: Root, result: Result) -> Targets:
+    def _targets(self, root: Root, result: Result, played: np.ndarray) -> Targets:
         agent = self.agent
         if not self.config.search_targets:
             result = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
@@ -108,8 +111,18 @@ class Player:
         weigh_q = bool(agent.search.variant) and self.config.search_value == "policy"
         columns = network_value(root) | result_columns(result)
         targets = to_targets(columns, agent.spaces, weigh_q=weigh_q)
+        if not agent.spaces.discrete and self.config.uses_returns and result.visits.any():
+            regrets = targets.search_value - self._q_values(root, played)
+            targets = targets._replace(regrets=regrets.clip(min=0)[:, None])
         if result.values is None:
             return targets
         values = result.values.cpu().numpy().copy()
         values[np.arange(len(values)), root.player] = targets.search_value
         return targets._replace(network_value=root.value.cpu().numpy(), search_value=values)
+
+    @torch.no_grad()
+    def _q_values(self, root: Root, actions: np.ndarray) -> np.ndarray:
+        """One step ahead in the model. A later search never draws a continuous action again."""
+        agent = self.agent
+        step = agent.model(root.state, torch.as_tensor(actions, device=agent.network.device))
+        return (step.reward + self.config.discount * step.value).cpu().numpy()

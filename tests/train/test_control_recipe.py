@@ -1,5 +1,6 @@
 """The switches of which the `dmc` config is made."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,13 +8,15 @@ import pytest
 import torch
 from toy_tasks import quick_config
 
+import ez
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import Episode
 from ez.envs.spaces import Spaces, Stream
 from ez.models.world_model import StockModel
+from ez.reanalyze.planner import reference_planner
 from ez.train.config.loading import load_config
 from ez.train.learners import make_learner
-from ez.train.learners.control_losses import ValueGradient
+from ez.train.learners.control_losses import ValueGradient, curiosity_bonus
 from ez.train.runs.evaluation import restored
 from ez.train.runs.folder import read_metrics
 from ez.train.runs.loop import resume, train
@@ -47,7 +50,8 @@ def test_the_config_plays_100_000_frames():
 
 def test_the_config_learns_to_aim_and_resumes(tmp_path):
     brief = "env=Aim-v0 steps=576 warmup_steps=192 batch_size=32 unroll_steps=1 learning_rate=1e-2"
-    train(load_config("dmc", [*brief.split(), "network.hidden_size=32"]), tmp_path)
+    brief += " search.max_depth=1 train_every=32 updates_per_round=24 network.hidden_size=32"
+    train(load_config("dmc", brief.split()), tmp_path)
     updates = load_checkpoint(tmp_path).tensors["heads.policy_loss.count"]
     summary = resume(tmp_path, ["steps=896"])
     assert summary["eval_return"] > -0.3  # Any one action earns −1 or less.
@@ -175,7 +179,7 @@ def test_value_targets_that_hold_no_reward_are_reported(caplog, switch):
 def test_search_value_chooses_the_value_to_learn(key, field):
     learner = learner_of(CHOICE, f"search_value={key}", "search.variant=efficientzero")
     learner.learn(0)
-    agent, seen = learner.agent, learner.replay.observations(np.arange(4))
+    agent, seen = learner.agent, learner.replay.steps(np.arange(4))
     torch.manual_seed(0)
     result = agent.search(agent.model, agent.root_of(seen))
     torch.manual_seed(0)
@@ -194,6 +198,108 @@ def test_evaluation_searches_with_its_own_sizes():
     assert result.visits.shape == (1, 5)
     assert result.visits.sum() == 9
     assert learner.agent.search.num_top_actions == 16
+
+
+def test_reanalysis_searches_with_its_own_sizes_in_training_and_in_a_job(tmp_path, monkeypatch):
+    sizes = "search={reanalyze_top_actions: 3, reanalyze_simulations: 7, num_simulations: 20}"
+    learner, seen = learner_of(BOX, sizes), []
+    monkeypatch.setattr(
+        learner.player, "_targets", lambda _, result, __: seen.append(result) or [[]] * 4
+    )
+    frames = learner.replay.steps(np.array([0]))
+    learner.player.reanalyze(frames)
+    learner.player.explore(frames, 0)
+    assert [(r.visits.shape[1], r.visits.sum()) for r in seen] == [(3, 7), (16, 20)]
+    train(quick_config("env_kwargs.actions=box", sizes), tmp_path)
+    search = reference_planner(tmp_path, torch.device("cpu"), trust_code=False)[0].search
+    assert (search.num_top_actions, search.num_simulations) == (3, 7)
+
+
+@pytest.mark.parametrize("num_leaf", [1, 2])
+def test_a_lone_candidate_below_the_root_is_the_policys_mean(num_leaf):
+    agent, actions = learner_of(BOX, f"search.num_leaf={num_leaf}").agent, []
+    root = agent.root_of({"observation": np.zeros((1, 1, 1), np.float32)})
+    search = replace(agent.search, num_simulations=64)
+    search(lambda state, action: actions.append(action) or agent.model(state, action), root)
+    assert actions[0].std() > 0.3
+    # An untrained policy's mean is the middle of the bounds.
+    assert bool((torch.cat(actions[1:]) == 3).all()) == (num_leaf == 1)
+
+
+@pytest.mark.parametrize(("simulations", "regret"), [(16, 2.5), (0, 0)])
+def test_a_continuous_action_has_a_regret_by_the_model(simulations, regret):
+    keys = f"discount=0.5 td_steps=1 search.max_depth=1 search.num_simulations={simulations}"
+    learner = learner_of(BOX, *keys.split(), steps=2)
+
+    def model(state, action):
+        """Only the action that was played, which no candidate reaches, pays less than 3."""
+        reward, proposal = 3 - 2.5 * (action[:, 0] == 1), (0 * action, 1 + 0 * action)
+        return ez.Step(state=state, reward=reward, value=0 * reward + 4, proposal=proposal)
+
+    learner.agent.model = model
+    learner.kept.search(np.arange(2), learner.player)
+    assert learner.kept.regrets[:2, 0] == pytest.approx([regret] * 2, abs=0.01)
+    # The step paid 1, and an untrained network expects nothing after it.
+    window = learner.replay.window(np.array([0]), 1)
+    assert learner.targets.returns(window).item() == pytest.approx(1 + regret, abs=0.01)
+
+
+def bonus(progress, errors, played):
+    unroll = SimpleNamespace(
+        config=SimpleNamespace(curiosity=0.5),
+        progress=progress,
+        latents=torch.zeros(len(errors), len(errors[0]) + 1, 1),
+        observed=torch.tensor(errors).view(-1, 1),
+        targets={"played": torch.tensor([[*row, False] for row in played])},
+    )
+    return curiosity_bonus(unroll).numpy()
+
+
+@pytest.mark.parametrize(("progress", "share"), [(0, 1), (0.35, 0.5), (0.7, 0), (1, 0)])
+def test_curiosity_pays_by_surprise_among_the_played_steps_of_each_depth(progress, share):
+    errors = [[1.0, 30.0], [-3.0, 10.0], [2.0, 999.0]]
+    paid = bonus(progress, errors, [[True, True], [True, True], [True, False]])
+    assert paid == pytest.approx(share * np.array([[0.25, 0.75], [0.75, 0.25], [0.5, 0]]), abs=1e-6)
+
+
+def test_no_single_surprise_takes_all_of_the_bonus():
+    assert bonus(0, [[1e6]] + [[0.0]] * 99, [[True]] * 100).max() == 2
+
+
+@pytest.mark.parametrize(("curiosity", "expected"), [(0, 1), (1, 2)])
+def test_the_model_learns_to_expect_the_bonus(curiosity, expected):
+    keys = "consistency_loss=squared unroll_steps=1 updates_per_round=150 learning_rate=1e-2"
+    learner = learner_of(BOX, *keys.split(), "steps=5000", f"curiosity={curiosity}")
+    learner.learn(0)
+    root = learner.agent.root_of(learner.replay.observations(np.arange(6)))
+    rewards = learner.agent.model(root.state, torch.ones(6, 1)).reward
+    assert rewards.mean().item() == pytest.approx(expected, abs=0.2)
+
+
+def test_the_config_gives_up_curiosity_where_an_override_leaves_it_no_use():
+    assert load_config("dmc").can_be_curious
+    for override in ("episodes=folder", "consistency_loss=simsiam", "consistency_weight=0"):
+        assert not load_config("dmc", [override]).can_be_curious
+
+
+@pytest.mark.parametrize("priorities", [0, 1])
+@pytest.mark.parametrize("recency", [0, 1, 2])
+def test_recency_is_the_power_of_a_steps_place_by_which_it_is_drawn(recency, priorities):
+    keys = f"recency={recency} priority_exponent={priorities} batch_size=20000"
+    rows, importance = learner_of(BOX, *keys.split()).feed.sample()
+    chances = np.arange(1, 7) ** recency
+    assert np.bincount(rows) / len(rows) == pytest.approx(chances / chances.sum(), abs=0.01)
+    assert (importance == 1).all()
+
+
+def test_the_activation_reaches_every_layer():
+    learner = learner_of(
+        BOX, "network={activation: silu, extra_layers: 1}", "reconstruction_weight=1"
+    )
+    kinds = {name: type(module) for name, module in learner.named_modules()}
+    rectified = {name.split(".")[1] for name, kind in kinds.items() if kind is torch.nn.ReLU}
+    assert rectified == {"projector", "predictor"}  # They belong to the SimSiam loss.
+    assert kinds["network.trunk.activation"] is torch.nn.SiLU
 
 
 def test_an_override_of_either_name_resizes_a_checkpoints_search(tmp_path):
@@ -265,6 +371,9 @@ def test_a_stuck_action_drops_the_tree_of_the_chosen_one():
         ("policy_loss=value_gradient network.value_prefix=true", "needs network.value_prefix=fa"),
         ("entropy_weight=1", "entropy_weight needs policy_loss=value_gradient"),
         ("search.rule=puct search.eval_top_actions=2", "eval_top_actions needs rule=gumbel"),
+        ("search.rule=puct search.reanalyze_top_actions=2", "reanalyze_top_actions needs rule=gum"),
+        ("curiosity=1", "curiosity has no effect without play, and a squared consistency loss"),
+        ("curiosity=1 network.value_prefix=true", "curiosity needs network.value_prefix=false"),
         ("search.num_leaf=1", "search.num_leaf needs continuous actions"),
         ("search.explore_scale=1", "search.explore_scale needs continuous actions"),
         ("reconstruction_weight=1 env_kwargs.observations=image", "Noise-v0 has only images"),

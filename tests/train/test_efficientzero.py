@@ -62,6 +62,8 @@ def test_it_learns_to_aim_within_uneven_bounds(tmp_path):
         "network.kind=resnet network.extra_layers=1 consistency_loss=squared",
         "reconstruction_weight=1 consistency_weight=0 env_kwargs.observations=dict frame_stack=2",
         "network.angles=[observation.gear] env_kwargs.observations=dict frame_stack=2",
+        "curiosity=1 consistency_loss=squared recency=2 priority_exponent=1 precision=bfloat16 "
+        "env_kwargs.observations=image network.kind=resnet network.activation=silu",
         "sticky_exploration=0.9 reanalyze_batches=true search.reuse=true env_kwargs.masked=true",
     ],
 )

@@ -188,7 +188,10 @@ def test_a_continuous_target_is_the_best_candidate_and_not_the_one_played(rule):
 
     player.agent.model = model
     seen = {"observation": np.ones((64, 1, 1), np.float32)}
-    for targets in (player.explore(seen, 0)[1], player.reanalyze(seen)):
+    for targets in (
+        player.explore(seen, 0)[1],
+        player.reanalyze(seen | {"action": np.ones((64, 1))}),
+    ):
         assert np.abs(targets.policy - 4).mean() < 0.25
 
 

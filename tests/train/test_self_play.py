@@ -101,7 +101,7 @@ def test_the_value_to_learn_leaves_out_the_moves_found_to_be_bad():
     learner, _ = untrained("learner=alphazero", TIC_TAC_TOE, *keys)
     seen = learner.agent.game.frames([after(learner.agent.game, [0, 3, 1, 4])])
     assert learner.agent.plan(seen).value < 0.6
-    assert learner.player.reanalyze(seen).search_value > 0.75
+    assert learner.player.reanalyze(seen | {"action": np.array([2])}).search_value > 0.75
 
 
 @pytest.mark.parametrize("learner", ["alphazero", "muzero"])

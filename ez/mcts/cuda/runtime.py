@@ -91,8 +91,8 @@ def _stream(device: int) -> torch.cuda.Stream:
 
 @contextmanager
 def _own_workspace() -> Iterator[None]:
-    """Torch keeps one cuBLAS workspace for each stream, and frees it with any graph of that stream
-    (pytorch issue 193402). With none at hand, a capture makes one in its graph's own memory."""
+    """Torch keeps one cuBLAS workspace for each stream, and frees it with any graph of that stream.
+    With none at hand, a capture makes one in its graph's own memory."""
     forget = getattr(torch._C, "_cuda_clearCublasWorkspaces", lambda: None)  # Only CUDA builds.
     forget()
     try:

@@ -54,6 +54,7 @@ def make_learner(config: RunConfig, spaces: Spaces, capacity: int) -> Learner:
         lanes=1 if offline else config.num_envs,  # Stored episodes come one by one.
         action_shape=spaces.action_shape,
         frame_stack=config.frame_stack,
+        recency=getattr(config, "recency", 0),
         seed=int(torch.randint(2**62, ())),
     )
     return LEARNERS[config.learner][1](config, spaces, replay)

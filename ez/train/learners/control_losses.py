@@ -1,4 +1,4 @@
-"""Two losses that EfficientZero does not have, and that the `dmc` config uses."""
+"""Two losses and a bonus that EfficientZero does not have, and that the `dmc` config uses."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from ...models.world_model import WorldModel
 from .search_config import SearchConfig
 
 _LEAST_RATE = 0.01  # At which the gradients' usual size follows a new batch.
+_CURIOUS_SHARE = 0.7  # Of a run. The rest learns the task alone.
+_MOST_SURPRISE = 4.0  # Times the usual one.
 
 
 class ValueGradient(nn.Module):
@@ -44,10 +46,14 @@ class ValueGradient(nn.Module):
         return loss, unroll.targets["played"][:, :1]
 
     def _gradient(self, network: WorldModel, latent: Tensor, action: Tensor) -> Tensor:
-        was_training = network.training
-        network.eval()  # Batch normalisation would make one row's return depend on the others.
+        # Batch normalisation would make one row's return depend on the others. The stock mlp has
+        # none, and changing the mode of every layer takes a twentieth of its update.
+        settings = self.config.network
+        if pauses := network.training and (settings.factory or settings.kind != "mlp"):
+            network.eval()
         imagined = self._imagined_return(network, latent, action.requires_grad_())
-        network.train(was_training)
+        if pauses:
+            network.train()
         in_units = imagined.sum() / network.value_support.unit.size
         (gradient,) = torch.autograd.grad(in_units, action, allow_unused=True)
         if gradient is None:
@@ -88,7 +94,8 @@ class Reconstruction(nn.Module):
                 f"reconstruction_weight needs vectors to observe, and {config.env} has only images"
             )
         self.standardize = Standardize(size)
-        self.decoder = mlp(network.flat_size, config.network.hidden_size, size)
+        hidden, activation = config.network.hidden_size, config.network.activation
+        self.decoder = mlp(network.flat_size, hidden, size, activation=activation)
 
     def forward(self, unroll: Any) -> tuple[Tensor, Tensor]:
         """The mean squared error, in the observations' standard deviations."""
@@ -97,3 +104,17 @@ class Reconstruction(nn.Module):
         self.standardize.track(vectors)
         decoded = self.decoder(unroll.latents.flatten(0, 1).flatten(1))
         return (decoded - self.standardize(vectors)).square().mean(1).view_as(reached), reached
+
+
+@torch.no_grad()
+def curiosity_bonus(unroll: Any) -> Tensor:
+    """A reward [B, K] for each step that the model predicts badly (Pathak et al., 2017).
+
+    The model learns to expect it, so a search steers towards what is still unknown.
+    """
+    played = unroll.targets["played"][:, :-1]
+    errors = unroll.latents[:, 1:].flatten(0, 1).float() - unroll.observed
+    surprise = errors.flatten(1).norm(dim=1).view_as(played) * played
+    usual = surprise.sum(0) / played.sum(0).clamp(min=1)  # At each depth, since errors add up.
+    weight = unroll.config.curiosity * max(0, 1 - unroll.progress / _CURIOUS_SHARE)
+    return weight * (surprise / (usual + 1e-8)).clamp(max=_MOST_SURPRISE)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -35,7 +35,7 @@ from ..returns import evaluation, mean_return
 from ..scaler import Scaler
 from .augment import augment
 from .base import FUSED, Learner
-from .control_losses import Reconstruction, ValueGradient
+from .control_losses import Reconstruction, ValueGradient, curiosity_bonus
 from .feed import Feed, prefetched
 from .kept_targets import KeptTargets
 from .search_config import SearchConfig
@@ -103,7 +103,8 @@ class UnrollTargets:
         play. The policy then avoids them, and so never collects the steps that would correct them.
         """
         config, kept = self.config, self.kept
-        rewards, regrets = window.rewards, self.regrets(window)
+        rewards = window.rewards
+        regrets = kept.regrets[window.rows[:, :-1], window.actions if self.spaces.discrete else 0]
         searched = kept.search_values[window.rows]
         predicted = kept.network_values[window.rows] * ~window.terminal
         returns = predicted[:, config.td_steps :]
@@ -116,12 +117,6 @@ class UnrollTargets:
             corrected = searched[at].clip(earned, earned + regrets[at])
             returns = np.where(window.real[at], corrected, returns)
         return returns
-
-    def regrets(self, window: Window) -> np.ndarray:
-        """Of the actions played. A continuous one is not among those that a later search tries."""
-        if not self.spaces.discrete:
-            return np.zeros_like(window.rewards)
-        return self.kept.regrets[window.rows[:, :-1], window.actions]
 
     def policies(self, rows: np.ndarray) -> np.ndarray:
         targets = self.kept.policies[rows]
@@ -150,6 +145,7 @@ class Unroll:
     config: SearchConfig
     targets: Batch
     stacks: Callable[[int, int], Batch]  # The frames of the steps from `start` to before `stop`.
+    progress: float  # The share of the run's steps that have been played.
 
     def __post_init__(self) -> None:
         network, observation = self.network, self.seen(0, 1)
@@ -171,6 +167,12 @@ class Unroll:
     def seen(self, start: int, stop: int) -> Batch:
         stacks = self.stacks(start, stop)
         return augment(stacks, self.network.spaces) if self.config.augment else stacks
+
+    @cached_property
+    def observed(self) -> Tensor:
+        """The latent states of the real observations that the steps led to: [B × K, ...]."""
+        with torch.no_grad():
+            return self.network.represent(self.seen(1, self.latents.shape[1]))
 
 
 class Loss(NamedTuple):
@@ -199,6 +201,8 @@ def policy_loss(unroll: Unroll) -> tuple[Tensor, Tensor]:
 
 def reward_loss(unroll: Unroll) -> tuple[Tensor, Tensor]:
     network, rewards = unroll.network, unroll.targets["rewards"]
+    if unroll.config.curiosity and unroll.config.can_be_curious:
+        rewards = rewards + curiosity_bonus(unroll)
     network.reward_support.track(rewards)
     logits = network.reward_head(torch.stack(unroll.reward_features, 1))
     return network.reward_support.loss(logits, rewards), unroll.targets["reached"][:, 1:]
@@ -208,15 +212,13 @@ def consistency_loss(unroll: Unroll) -> tuple[Tensor, Tensor]:
     """Between the predicted latent states and those of the real observations."""
     network, played = unroll.network, unroll.targets["played"][:, :-1]
     predicted = unroll.latents[:, 1:].flatten(0, 1)
-    is_simsiam = unroll.config.consistency_loss == "simsiam"
-    with torch.no_grad():
-        observed = network.represent(unroll.seen(1, unroll.latents.shape[1]))
-        observed = network.projector(observed) if is_simsiam else observed
-    if is_simsiam:
+    if unroll.config.consistency_loss == "simsiam":
+        with torch.no_grad():
+            observed = network.projector(unroll.observed)
         predicted = network.predictor(network.projector(predicted))
         loss = 1 - functional.cosine_similarity(predicted, observed)
     else:
-        loss = (predicted.float() - observed).square().flatten(1).mean(1)
+        loss = (predicted.float() - unroll.observed).square().flatten(1).mean(1)
     return loss.view_as(played), played
 
 
@@ -273,8 +275,8 @@ class SearchLearner(Learner):
         self.has_extra_loss = hasattr(getattr(self.network, "own", None), "extra_loss")
         modules = {name: part for name, _, part in losses if isinstance(part, nn.Module)}
         self.heads = nn.ModuleDict(modules).to(self.device)
-        kind = Muon if config.optimizer == "muon" else partial(torch.optim.AdamW, fused=FUSED)
-        self.optimizer = kind(self.parameters(), weight_decay=config.weight_decay)
+        kind = Muon if config.optimizer == "muon" else torch.optim.AdamW
+        self.optimizer = kind(self.parameters(), weight_decay=config.weight_decay, fused=FUSED)
         self.optimizers.append(self.optimizer)
         self.scaler = Scaler(self.device, config.precision)
         self._warned: set[str] = set()
@@ -321,8 +323,9 @@ class SearchLearner(Learner):
         targets = {name: feed.send(array) for name, array in arrays.items()}
         frames = {name: feed.send(values) for name, values in frames.items()}
         network.value_support.track(targets["values"])
+        progress = self.replay.steps_added / self.config.steps
         with network.autocast():
-            unroll = Unroll(network, self.config, targets, lambda *at: feed.stacks(frames, *at))
+            unroll = Unroll(network, self.config, targets, partial(feed.stacks, frames), progress)
             losses = {name: torch.mul(*loss(unroll)).mean(1) for name, _, loss in self.losses}
             extra = extra_losses(unroll, window, feed) if self.has_extra_loss else {}
         if taken := extra.keys() & {*losses, *_RUN_METRICS}:

@@ -26,7 +26,7 @@ class KeptTargets:
         self.network_values = replay.add_column(value_shape, np.float32)
         self.search_values = replay.add_column(value_shape, np.float32)
         self.policies = replay.add_column((spaces.action_size,), np.float32)
-        self.regrets = replay.add_column((spaces.num_actions,), np.float32)
+        self.regrets = replay.add_column((spaces.num_actions or 1,), np.float32)
         self._searched_at = replay.add_column((), np.int64, _NEVER)
         self._clock = 0
 
@@ -42,7 +42,7 @@ class KeptTargets:
 
     def search(self, rows: np.ndarray, player: Player) -> None:
         for batch in in_batches(rows):
-            self.store(batch, player.reanalyze(self.replay.observations(batch)))
+            self.store(batch, player.reanalyze(self.replay.steps(batch)))
 
     def search_windows(self, windows: Sequence[Window], positions: int, player: Player) -> None:
         """Searches the first `positions` of each sequence, once however many share them."""

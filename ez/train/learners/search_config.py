@@ -38,6 +38,7 @@ class SearchConfig(AgentSettings, OfflineConfig):
     reconstruction_weight: NonNegativeFloat = 0.0
     policy_loss: Literal["search", "value_gradient"] = "search"
     entropy_weight: NonNegativeFloat = 0.02  # Of "value_gradient".
+    recency: float = Field(default=0.0, ge=0, le=16)  # Above 0, newer steps are drawn more often.
     priority_exponent: NonNegativeFloat = 0.0  # 0 samples uniformly.
     # β of prioritised replay. Below 1, values lean towards the outcomes that surprise most.
     priority_correction: Share = 1.0
@@ -49,6 +50,8 @@ class SearchConfig(AgentSettings, OfflineConfig):
     augment: bool = False
     clip_rewards: bool = False
     noise_beta: NonNegativeFloat = 0.0  # Above 0, continuous exploration is correlated in time.
+    # The mean bonus of a step, shared out by how much each surprises the model. It falls to 0.
+    curiosity: NonNegativeFloat = 0.0
     # The chance of playing the last action again. It falls to 0 at half of `steps`.
     sticky_exploration: float = Field(default=0.0, ge=0, lt=1)
     sticky_dimensions: Width = 1  # The fewest that an action must have to be repeated.
@@ -67,8 +70,13 @@ class SearchConfig(AgentSettings, OfflineConfig):
         is_simsiam = self.consistency_weight and self.consistency_loss == "simsiam"
         needs = [  # Whether it is met, the need, and the keys that have it.
             (is_stock, "a stock network", "network.kind network.latent_size network.extra_layers"),
+            (is_stock, "a stock network", "network.activation"),
             (is_stock and network.kind == "resnet", "network.kind=resnet", "network.blocks"),
-            (is_stock and network.kind == "mlp", "the stock mlp", "network.angles"),
+            (
+                is_stock and network.kind == "mlp",
+                "the stock mlp",
+                "network.angles",
+            ),
             (
                 is_stock or self.reconstruction_weight or self.learner == "muzero",
                 "a stock network",
@@ -85,9 +93,16 @@ class SearchConfig(AgentSettings, OfflineConfig):
             (self.consistency_weight, "a consistency_weight", "consistency_loss"),
             (is_simsiam, "the simsiam consistency loss", "network.projection_size"),
             (self.priority_exponent, "a priority_exponent", "priority_correction"),
+            (self.can_be_curious, "play, and a squared consistency loss", "curiosity"),
             (self.sticky_exploration, "sticky_exploration", "sticky_dimensions"),
         ]
         return {key: need for is_met, need, keys in needs if not is_met for key in keys.split()}
+
+    @property
+    def can_be_curious(self) -> bool:
+        """Surprise is that loss's error, and stored episodes leave nothing to explore."""
+        is_squared = self.consistency_weight and self.consistency_loss == "squared"
+        return bool(is_squared and not self.episodes)
 
     @property
     def uses_returns(self) -> bool:
@@ -110,6 +125,8 @@ class SearchConfig(AgentSettings, OfflineConfig):
             raise ValueError("entropy_weight needs policy_loss=value_gradient")
         if self.policy_loss == "value_gradient" and self.network.value_prefix:
             raise ValueError("policy_loss=value_gradient needs network.value_prefix=false")
+        if self.curiosity and self.network.value_prefix:
+            raise ValueError("curiosity needs network.value_prefix=false")
         return self
 
     def require_fit(self, spaces: Spaces) -> None:
@@ -144,7 +161,7 @@ class SelfPlayConfig(SelfPlaySettings, SearchConfig):
 
     @model_validator(mode="after")
     def _check_self_play(self) -> "SelfPlayConfig":
-        unfit = "augment noise_beta policy_loss sticky_exploration network.value_prefix"
+        unfit = "augment curiosity noise_beta policy_loss sticky_exploration network.value_prefix"
         for key in filter(self.is_changed, unfit.split()):
             raise ValueError(f"{key} does not apply to self-play")
         return self

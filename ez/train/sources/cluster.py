@@ -101,7 +101,7 @@ class RayPlay(Source):
         )
         state = self.learner.network.state_dict()
         weights = ray.put({name: tensor.cpu().numpy() for name, tensor in state.items()})
-        stale = [replay.observations(batch) for batch, _ in job.stale]
+        stale = [replay.steps(batch) for batch, _ in job.stale]
         call = job.actor.work.remote(weights, env_steps, 0 if config.episodes else steps, stale)
         self.jobs[call] = job
 

@@ -73,7 +73,7 @@ class TargetFolder:
             raise ValueError("its policy and q_values must be lists of one length")
         if not policy.size:  # The file has only terminal positions.
             empty = np.zeros((len(policy), spaces.action_size))
-            return Targets(values, values, empty, empty[:, : spaces.num_actions])
+            return Targets(values, values, empty, empty[:, : spaces.num_actions or 1])
         if "candidates" not in columns and not spaces.discrete:
             raise ValueError("it has no candidates, which continuous actions need")
         if "candidates" in columns and not spaces.are_actions(columns["candidates"][policy > 0]):
