@@ -10,7 +10,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from timeit import timeit
@@ -65,17 +65,18 @@ def of_a_config(name: str, roots: int, search: ez.Search | None = None) -> Runs:
     return both(agent, lambda model: (search or agent.search)(model, root))
 
 
-def while_learning(name: str, batches: list[int]) -> Runs:
+def while_learning(name: str, played: list[int], stored: Sequence[int] = ()) -> Runs:
     """The weights change, and then batches of these sizes are encoded and searched."""
     agent = agent_for(name)
-    observations = [observe(agent, roots) for roots in batches]
+    batches = [(agent.search, observe(agent, roots)) for roots in played]
+    batches += [(agent.for_reanalysis().search, observe(agent, roots)) for roots in stored]
     parameters = list(agent.network.parameters())
 
     def run(model: Any) -> None:
         with torch.no_grad():
             torch._foreach_add_(parameters, 1e-7)
-        for observation in observations:
-            agent.search(model, agent.root_of(observation))
+        for search, observation in batches:
+            search(model, agent.root_of(observation))
 
     return both(agent, run)
 
@@ -90,8 +91,8 @@ def cases() -> Iterator[tuple[str, Callable[[], Runs]]]:
     yield "dmc, 4 roots", partial(of_a_config, "dmc", 4)
     yield "dmc, 256 roots", partial(of_a_config, "dmc", 256)
     yield "dmc, new weights for each search of 4", partial(while_learning, "dmc", [4])
-    # A round of the config: 16 steps of acting, and then 32 batches of 96 × 4 positions.
-    yield "dmc, acting and reanalysis", partial(while_learning, "dmc", [4] * 16 + [1024] * 12)
+    # A round of the config: 16 steps of acting, and then 4,096 stored positions.
+    yield "dmc, acting and reanalysis", partial(while_learning, "dmc", [4] * 16, [1024] * 4)
     yield "atari, 4 roots, Gumbel", partial(of_a_config, "atari", 4, gumbel)
     yield "atari, 1 root, PUCT", partial(of_a_config, "atari", 1, puct)
     yield "atari, 256 roots", partial(of_a_config, "atari", 256)

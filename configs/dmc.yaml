@@ -6,40 +6,44 @@ steps: 50000  # 100,000 frames.
 warmup_steps: 2000
 train_every: 64
 eval_every: 25000
-eval_episodes: 20
+eval_envs: 20
 checkpoint_every: 10000
 discount: 0.98
 noise_beta: 1
-sticky_exploration: 0.7
-sticky_dimensions: 3
+curiosity: 0.1
 
-updates_per_round: 32
-batch_size: 96
+updates_per_round: 16
+batch_size: 192
+recency: 1
 unroll_steps: 3
-learning_rate: 2e-3
+optimizer: muon
+learning_rate: 4e-3
+weight_decay: 0.1
 policy_loss: value_gradient
 consistency_loss: squared
-reconstruction_weight: 2
+consistency_weight: 5
+reconstruction_weight: 5
 
-# Every value target is a new search's mean, which mixes returns of up to 4 imagined steps.
-reanalyze_per_round: 0
-reanalyze_batches: true
-td_steps: 1
+# Half of every value target is a search's mean, and half a return of five real steps.
+reanalyze_per_round: 4096
 search_value: mean
 search_value_age: 0
-search_value_weight: 1
 search:
   variant: efficientzero
-  num_simulations: 8
-  num_top_actions: 2
+  # Play compares 16 actions, and follows each with the policy's mean.
+  num_simulations: 64
+  num_top_actions: 16
   num_leaf: 1
+  max_depth: 3  # As far as the model is trained to go.
   explore_scale: 1.5
-  eval_simulations: 64
-  eval_top_actions: 16
+  # A target comes from two chains, since the best of many would be the model's largest error.
+  reanalyze_simulations: 6
+  reanalyze_top_actions: 2
 
 network:
   hidden_size: 128
   extra_layers: 1
+  activation: silu
   angles: [observation.position]
   value_limit: 110  # Above 2 / (1 − discount), since a frame pays at most 1.
-  reward_limit: 2
+  reward_limit: 2.5  # With the bonus of curiosity.
