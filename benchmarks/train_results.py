@@ -44,7 +44,6 @@ EXPERIMENTS = {
     "pendulum": Experiment("pendulum", range(3)),
     "dmc": Experiment("dmc_cartpole_swingup", range(2)),
     "minatar": Experiment("minatar_breakout", range(3)),
-    "minatar_far": Experiment("minatar_breakout", range(100, 102), "discount=0.99"),
     # The full network, with as little else as shows that it learns on a CPU.
     "atari": Experiment(
         "atari",

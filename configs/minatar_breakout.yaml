@@ -9,10 +9,11 @@ eval_every: 20000
 eval_episodes: 50
 checkpoint_every: 20000
 max_episode_steps: 2500
-discount: 0.97  # The few runs at 0.99 scored less (docs/results.md).
 updates_per_round: 8
 reanalyze_per_round: 1024
-learning_rate: 2e-3
+optimizer: muon
+learning_rate: 3e-3
+weight_decay: 0.1
 priority_exponent: 0.5
 priority_correction: 0.4
 search_value_age: 10000
