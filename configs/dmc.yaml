@@ -12,7 +12,7 @@ discount: 0.98
 noise_beta: 1
 curiosity: 0.1
 
-updates_per_round: 16
+updates_per_round: 24
 batch_size: 192
 recency: 1
 unroll_steps: 3
@@ -20,14 +20,16 @@ optimizer: muon
 learning_rate: 4e-3
 weight_decay: 0.1
 policy_loss: value_gradient
+entropy_weight: 0.01
 consistency_loss: squared
 consistency_weight: 5
 reconstruction_weight: 5
 
-# Half of every value target is a search's mean, and half a return of five real steps.
+# Three quarters of a value target are a search's mean, and the rest is a return of five real steps.
 reanalyze_per_round: 4096
 search_value: mean
 search_value_age: 0
+search_value_weight: 0.75
 search:
   variant: efficientzero
   # Play compares 16 actions, and follows each with the policy's mean.
@@ -35,7 +37,6 @@ search:
   num_top_actions: 16
   num_leaf: 1
   max_depth: 3  # As far as the model is trained to go.
-  explore_scale: 1.5
   # A target comes from two chains, since the best of many would be the model's largest error.
   reanalyze_simulations: 6
   reanalyze_top_actions: 2

@@ -72,11 +72,7 @@ class SearchConfig(AgentSettings, OfflineConfig):
             (is_stock, "a stock network", "network.kind network.latent_size network.extra_layers"),
             (is_stock, "a stock network", "network.activation"),
             (is_stock and network.kind == "resnet", "network.kind=resnet", "network.blocks"),
-            (
-                is_stock and network.kind == "mlp",
-                "the stock mlp",
-                "network.angles",
-            ),
+            (is_stock and network.kind == "mlp", "the stock mlp", "network.angles"),
             (
                 is_stock or self.reconstruction_weight or self.learner == "muzero",
                 "a stock network",
