@@ -17,16 +17,18 @@ _QUINTIC = (3.4445, -4.7750, 2.0315)
 
 
 class Muon(torch.optim.AdamW):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # A fused AdamW offers to skip an overflow itself, but the layers would still take its NaN.
+        self._step_supports_amp_scaling = False
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         by_shape = defaultdict(list)  # Small layers cost less in one batch.
         for weight in group["params"]:
-            if (
-                weight.grad is not None
-                and weight.ndim > 1
-                and min(weight.shape[:2]) >= _LEAST_WIDTH
-            ):
+            is_layer = weight.ndim > 1 and min(weight.shape[:2]) >= _LEAST_WIDTH
+            if is_layer and weight.grad is not None:
                 by_shape[weight.shape].append(weight)
         for weights in by_shape.values():
             directions = orthogonalized(torch.stack(list(map(self._ahead, weights))).flatten(2))

@@ -4,7 +4,9 @@ import pytest
 import torch
 from torch import nn
 
+from ez.train.learners.base import FUSED
 from ez.train.muon import Muon, orthogonalized
+from ez.train.scaler import Scaler
 
 
 @pytest.mark.parametrize("shape", [(20, 50), (50, 20)])
@@ -38,3 +40,15 @@ def test_it_fits_a_convolution_and_goes_on_alike_from_its_stored_state():
     twin.load_state_dict(student.state_dict())
     restored.load_state_dict(copy.deepcopy(optimizer.state_dict()))
     assert descend(student, optimizer, 40) == descend(twin, restored, 40) < first / 10
+
+
+@pytest.mark.skipif(not hasattr(torch.amp, "GradScaler"), reason="this torch scales only on a GPU")
+def test_a_step_that_overflows_in_float16_changes_nothing():
+    layer = nn.Linear(32, 32)
+    before = copy.deepcopy(layer.state_dict())
+    optimizer = Muon(layer.parameters(), fused=FUSED)
+    scaler = Scaler(torch.device("cpu"), "float16")
+    scaler.descend(1e35 * layer(torch.ones(32)).sum(), optimizer, 1.0)
+    torch.testing.assert_close(layer.state_dict(), before, rtol=0, atol=0)
+    scaler.descend(layer(torch.ones(32)).sum(), optimizer, 1.0)
+    assert (layer.weight < before["weight"]).all()
