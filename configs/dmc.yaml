@@ -36,6 +36,7 @@ search:
   num_simulations: 64
   num_top_actions: 16
   num_leaf: 1
+  leaf_scale: 0
   max_depth: 3  # As far as the model is trained to go.
   # A target comes from two chains, since the best of many would be the model's largest error.
   reanalyze_simulations: 6

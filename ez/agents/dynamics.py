@@ -9,7 +9,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from ..mcts.core.records import Root, Step
@@ -45,10 +44,9 @@ class LearnedDynamics:
                 sign = turn[:, TurnHead.KEEPS] - turn[:, TurnHead.PASSES]
                 discount = self.settings.discount * sign
             prediction = predict(network, latent)
-        if "proposal" in prediction and self.settings.search.num_leaf == 1:
-            # With nothing to choose from, a draw would only blur what the root's actions are worth.
+        if (scale := self.settings.search.leaf_scale) != 1:
             mean, std = prediction["proposal"]
-            prediction["proposal"] = mean, torch.zeros_like(std)
+            prediction["proposal"] = mean, scale * std
         return Step(state=(latent, memory), reward=reward, discount=discount, **prediction)
 
     def trace(self, model: Any) -> None:

@@ -21,6 +21,7 @@ RULES: dict[str, type[Search]] = {
 }
 _SET_BY_THE_RUN = ("discount", "sampler", "tree_device", "cuda_graph")
 _OF_EVALUATION = ("eval_rule", "eval_simulations", "eval_top_actions")
+_OF_CONTINUOUS_ACTIONS = ("num_leaf", "explore_scale", "leaf_scale")
 _LARGEST_SETTING = 1e15  # That a search takes.
 
 
@@ -46,6 +47,7 @@ class SearchSettings(Settings, extra="allow"):
     # Of continuous actions, as in `ez.GaussianSampler`.
     num_leaf: Width = 2
     explore_scale: NonNegativeFloat = 3.0
+    leaf_scale: NonNegativeFloat = 1.0  # Times the policy's spread, below the root.
     temperature: NonNegativeFloat = 1.0  # Training plays in proportion to visits**(1 / this).
     reuse: bool = False  # Training plays on in the subtree of its last move.
 
@@ -85,7 +87,7 @@ class SearchSettings(Settings, extra="allow"):
         """These settings, with the evaluation's rule and sizes moved into the usual keys."""
         if self.eval_rule not in (None, self.rule):
             of_all_rules = {field.name for field in fields(Search)} - {"variant", "min_max_delta"}
-            kept = of_all_rules | {*_OF_EVALUATION, "num_leaf", "explore_scale"}
+            kept = of_all_rules | {*_OF_EVALUATION, *_OF_CONTINUOUS_ACTIONS}
             other = {key: value for key, value in self if key in kept} | {"rule": self.eval_rule}
             return SearchSettings.model_validate(other).for_evaluation()
         keys = self._resized(self.eval_simulations, self.eval_top_actions)
@@ -101,7 +103,7 @@ class SearchSettings(Settings, extra="allow"):
     def require_effect(self, spaces: Spaces) -> None:
         """Refuses the keys that these actions would leave without effect."""
         if spaces.discrete:
-            needs = dict.fromkeys(["num_leaf", "explore_scale"], "continuous actions")
+            needs = dict.fromkeys(_OF_CONTINUOUS_ACTIONS, "continuous actions")
             if self.rule != "gumbel":
                 sizes = ["num_top_actions", "eval_top_actions", "reanalyze_top_actions"]
                 needs |= dict.fromkeys(sizes, "rule=gumbel or continuous actions")

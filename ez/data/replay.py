@@ -43,6 +43,7 @@ class Replay:
         self.size = lanes * (-(-capacity // lanes) + frame_stack)
         self.heads = np.arange(lanes) - lanes
         self.steps_added = 0
+        self._first_step = 0  # A resumed run may have lost the steps before it.
         self._extent = 0  # No row from here on has been written.
         self._rng = np.random.default_rng(seed)
         self._max_priority = 1.0
@@ -70,6 +71,7 @@ class Replay:
     def start(self, lane: int, observation: Observation) -> None:
         """Begins an episode. The lane's previous one, unless terminated, counts as truncated."""
         if not self.frames:
+            self._first_step = self.steps_added
             self.frames = {
                 name: np.zeros((self.size, *frame.shape), frame.dtype)
                 for name, frame in observation.items()
@@ -193,9 +195,8 @@ class Replay:
         """
         self._require_steps()
         chances = self._priority[: self._extent]
-        if (
-            self.recency
-        ):  # The weights do not undo this, since it is meant to shift what is learned.
+        # The weights do not undo recency, since it is meant to shift what is learned.
+        if self.recency:
             chances = chances * self._freshness(np.arange(self._extent))
         cumulative = np.cumsum(chances)
         rows = np.searchsorted(cumulative, self._rng.random(count) * cumulative[-1], side="right")
@@ -210,7 +211,7 @@ class Replay:
 
     def _freshness(self, rows: np.ndarray) -> np.ndarray:
         """Falls from 1 for the newest step, and would be 0 a step before the oldest."""
-        held = min(self.steps_added, self.size)
+        held = min(self.steps_added - self._first_step, self.size)
         return (1 - (self.age(rows) - 1).clip(0, held - 1) / held) ** self.recency
 
     def _require_steps(self) -> None:

@@ -11,6 +11,7 @@ from toy_tasks import quick_config
 import ez
 from ez.data.checkpoint import load_checkpoint
 from ez.data.episodes import Episode
+from ez.data.replay import Replay
 from ez.envs.spaces import Spaces, Stream
 from ez.models.world_model import StockModel
 from ez.reanalyze.planner import reference_planner
@@ -169,10 +170,19 @@ def test_the_values_that_returns_end_on_are_renewed_too(monkeypatch, weight, ren
     assert (learner.kept.network_values[:6] != 99).sum() == renewed
 
 
-@pytest.mark.parametrize("switch", ["search_targets=false", "search.num_simulations=0", "seed=0"])
-def test_value_targets_that_hold_no_reward_are_reported(caplog, switch):
-    learner_of(CHOICE, "search_value_age=0", "search_value_weight=1", switch).prepare([])
-    assert ("lower search_value_weight" in caplog.text) == (switch != "seed=0")
+@pytest.mark.parametrize(
+    ("keys", "is_reported"),
+    [
+        ("", False),
+        ("search_targets=false", True),
+        ("search.num_simulations=0", True),
+        ("search.reanalyze_simulations=0", True),
+        ("search.num_simulations=0 search.reanalyze_simulations=8", False),
+    ],
+)
+def test_value_targets_that_hold_no_reward_are_reported(caplog, keys, is_reported):
+    learner_of(CHOICE, "search_value_age=0", "search_value_weight=1", *keys.split()).prepare([])
+    assert ("lower search_value_weight" in caplog.text) == is_reported
 
 
 @pytest.mark.parametrize(("key", "field"), [("policy", "policy_value"), ("mean", "value")])
@@ -215,15 +225,15 @@ def test_reanalysis_searches_with_its_own_sizes_in_training_and_in_a_job(tmp_pat
     assert (search.num_top_actions, search.num_simulations) == (3, 7)
 
 
-@pytest.mark.parametrize("num_leaf", [1, 2])
-def test_a_lone_candidate_below_the_root_is_the_policys_mean(num_leaf):
-    agent, actions = learner_of(BOX, f"search.num_leaf={num_leaf}").agent, []
+@pytest.mark.parametrize("scale", [0, 1])
+def test_without_a_spread_below_the_root_the_search_follows_the_policys_mean(scale):
+    agent, actions = learner_of(BOX, "search.num_leaf=1", f"search.leaf_scale={scale}").agent, []
     root = agent.root_of({"observation": np.zeros((1, 1, 1), np.float32)})
     search = replace(agent.search, num_simulations=64)
     search(lambda state, action: actions.append(action) or agent.model(state, action), root)
     assert actions[0].std() > 0.3
     # An untrained policy's mean is the middle of the bounds.
-    assert bool((torch.cat(actions[1:]) == 3).all()) == (num_leaf == 1)
+    assert bool((torch.cat(actions[1:]) == 3).all()) == (scale == 0)
 
 
 @pytest.mark.parametrize(("simulations", "regret"), [(16, 2.5), (0, 0)])
@@ -246,7 +256,7 @@ def test_a_continuous_action_has_a_regret_by_the_model(simulations, regret):
 
 def bonus(progress, errors, played):
     unroll = SimpleNamespace(
-        config=SimpleNamespace(curiosity=0.5),
+        config=SimpleNamespace(curiosity=0.5, can_be_curious=True),
         progress=progress,
         latents=torch.zeros(len(errors), len(errors[0]) + 1, 1),
         observed=torch.tensor(errors).view(-1, 1),
@@ -276,6 +286,26 @@ def test_the_model_learns_to_expect_the_bonus(curiosity, expected):
     assert rewards.mean().item() == pytest.approx(expected, abs=0.2)
 
 
+@pytest.mark.parametrize(("limit", "is_clipped"), [(2, True), (5, False)])
+def test_a_reward_limit_without_room_for_the_bonus_is_reported(caplog, limit, is_clipped):
+    keys = f"consistency_loss=squared steps=5000 curiosity=1 network.reward_limit={limit}"
+    learner_of(BOX, *keys.split()).learn(0)
+    assert ("raise network.reward_limit" in caplog.text) == is_clipped
+
+
+@pytest.mark.parametrize(
+    ("override", "need"),
+    [
+        ("consistency_loss=simsiam", "consistency_loss=squared"),
+        ("consistency_weight=0", "a consistency_weight"),
+        ("episodes=folder", "play"),
+    ],
+)
+def test_idle_curiosity_names_what_it_lacks(override, need):
+    with pytest.raises(ValueError, match=f"curiosity has no effect without {need}"):
+        load_config("dmc", ["curiosity=1", override])
+
+
 def test_the_config_gives_up_curiosity_where_an_override_leaves_it_no_use():
     assert load_config("dmc").can_be_curious
     for override in ("episodes=folder", "consistency_loss=simsiam", "consistency_weight=0"):
@@ -290,6 +320,16 @@ def test_recency_is_the_power_of_a_steps_place_by_which_it_is_drawn(recency, pri
     chances = np.arange(1, 7) ** recency
     assert np.bincount(rows) / len(rows) == pytest.approx(chances / chances.sum(), abs=0.01)
     assert (importance == 1).all()
+
+
+def test_recency_counts_only_the_steps_that_a_resumed_run_still_has():
+    replay = Replay(capacity=1000, lanes=1, action_shape=(), recency=1, seed=0)
+    replay.steps_added, seen = 90_000, {"observation": np.zeros(1)}
+    replay.start(0, seen)
+    for _ in range(4):
+        replay.add(0, 0, 0.0, seen, False)
+    shares = np.bincount(replay.sample(20_000)) / 20_000
+    assert shares == pytest.approx([0.1, 0.2, 0.3, 0.4], abs=0.01)
 
 
 def test_the_activation_reaches_every_layer():
@@ -372,9 +412,9 @@ def test_a_stuck_action_drops_the_tree_of_the_chosen_one():
         ("entropy_weight=1", "entropy_weight needs policy_loss=value_gradient"),
         ("search.rule=puct search.eval_top_actions=2", "eval_top_actions needs rule=gumbel"),
         ("search.rule=puct search.reanalyze_top_actions=2", "reanalyze_top_actions needs rule=gum"),
-        ("curiosity=1", "curiosity has no effect without play, and a squared consistency loss"),
         ("curiosity=1 network.value_prefix=true", "curiosity needs network.value_prefix=false"),
         ("search.num_leaf=1", "search.num_leaf needs continuous actions"),
+        ("search.leaf_scale=0", "search.leaf_scale needs continuous actions"),
         ("search.explore_scale=1", "search.explore_scale needs continuous actions"),
         ("reconstruction_weight=1 env_kwargs.observations=image", "Noise-v0 has only images"),
         ("reanalyze_batches=true episodes=a targets=b", "need reanalyze_batches=false"),

@@ -106,6 +106,12 @@ class Reconstruction(nn.Module):
         return (decoded - self.standardize(vectors)).square().mean(1).view_as(reached), reached
 
 
+def largest_bonus(config: SearchConfig, progress: float) -> float:
+    """Of curiosity, once this share of the run is played."""
+    left = max(0, 1 - progress / _CURIOUS_SHARE) if config.can_be_curious else 0
+    return _MOST_SURPRISE * config.curiosity * left
+
+
 @torch.no_grad()
 def curiosity_bonus(unroll: Any) -> Tensor:
     """A reward [B, K] for each step that the model predicts badly (Pathak et al., 2017).
@@ -116,5 +122,5 @@ def curiosity_bonus(unroll: Any) -> Tensor:
     errors = unroll.latents[:, 1:].flatten(0, 1).float() - unroll.observed
     surprise = errors.flatten(1).norm(dim=1).view_as(played) * played
     usual = surprise.sum(0) / played.sum(0).clamp(min=1)  # At each depth, since errors add up.
-    weight = unroll.config.curiosity * max(0, 1 - unroll.progress / _CURIOUS_SHARE)
+    weight = largest_bonus(unroll.config, unroll.progress) / _MOST_SURPRISE
     return weight * (surprise / (usual + 1e-8)).clamp(max=_MOST_SURPRISE)

@@ -35,7 +35,7 @@ from ..returns import evaluation, mean_return
 from ..scaler import Scaler
 from .augment import augment
 from .base import FUSED, Learner
-from .control_losses import Reconstruction, ValueGradient, curiosity_bonus
+from .control_losses import Reconstruction, ValueGradient, curiosity_bonus, largest_bonus
 from .feed import Feed, prefetched
 from .kept_targets import KeptTargets
 from .search_config import SearchConfig
@@ -318,12 +318,13 @@ class SearchLearner(Learner):
         """Each loss [B], as a mean over the unroll, and the first value's error [B]."""
         network, feed, arrays = self.network, self.feed, self.targets(window, self.rng)
         frames = self.targets.vary(frames, arrays, window, self.rng)
-        self._make_room("reward_limit", network.reward_support, arrays["rewards"])
+        progress = self.replay.steps_added / self.config.steps
+        most_paid = np.abs(arrays["rewards"]) + largest_bonus(self.config, progress)
+        self._make_room("reward_limit", network.reward_support, most_paid)
         self._make_room("value_limit", network.value_support, arrays["values"])
         targets = {name: feed.send(array) for name, array in arrays.items()}
         frames = {name: feed.send(values) for name, values in frames.items()}
         network.value_support.track(targets["values"])
-        progress = self.replay.steps_added / self.config.steps
         with network.autocast():
             unroll = Unroll(network, self.config, targets, partial(feed.stacks, frames), progress)
             losses = {name: torch.mul(*loss(unroll)).mean(1) for name, _, loss in self.losses}
@@ -393,7 +394,9 @@ class SearchLearner(Learner):
             raise ValueError(f"targets hold one value, but {config.env} needs one for each player")
         if self.agent.game:  # A mistaken opponent is refused now, and not at the first evaluation.
             config.make_opponent(self.agent.game, np.random.default_rng(0))
-        searches = config.search_targets and config.search.num_simulations
+        reanalyzes = config.reanalyze_per_round or config.reanalyze_batches or config.episodes
+        of_targets = config.search.for_reanalysis() if reanalyzes else config.search
+        searches = config.search_targets and of_targets.num_simulations
         if not (searches or config.targets or config.uses_returns):
             advice = "lower search_value_weight"
             _LOG.warning("Without a search no reward reaches the value targets; %s.", advice)

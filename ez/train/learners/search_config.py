@@ -89,7 +89,9 @@ class SearchConfig(AgentSettings, OfflineConfig):
             (self.consistency_weight, "a consistency_weight", "consistency_loss"),
             (is_simsiam, "the simsiam consistency loss", "network.projection_size"),
             (self.priority_exponent, "a priority_exponent", "priority_correction"),
-            (self.can_be_curious, "play, and a squared consistency loss", "curiosity"),
+            (self.consistency_weight, "a consistency_weight", "curiosity"),
+            (self.consistency_loss == "squared", "consistency_loss=squared", "curiosity"),
+            (not self.episodes, "play, which episodes replaces", "curiosity"),
             (self.sticky_exploration, "sticky_exploration", "sticky_dimensions"),
         ]
         return {key: need for is_met, need, keys in needs if not is_met for key in keys.split()}
