@@ -8,6 +8,7 @@ starts Ray, so it runs only when named, or when its run is already there.
 
 import argparse
 import json
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ EXPERIMENTS = {
     "bare_targets": Experiment("cartpole", range(1), f"{ABLATION} search_targets=false", VARIANTS),
     "no_search": Experiment("cartpole", range(1), f"{ABLATION} search.num_simulations=0", VARIANTS),
     "pendulum": Experiment("pendulum", range(3)),
-    "dmc": Experiment("dmc_cartpole_swingup", range(2)),
+    "dmc": Experiment("dmc_cartpole_swingup"),
     "minatar": Experiment("minatar_breakout", range(3)),
     # The full network, with as little else as shows that it learns on a CPU.
     "atari": Experiment(
@@ -128,16 +129,18 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.names) - EXPERIMENTS.keys():
         parser.error(f"{', '.join(unknown)} is not one of {', '.join(EXPERIMENTS)}")
-    names = args.names or [n for n in EXPERIMENTS if n != "ray" or (args.runs / "ray-0").exists()]
+    names = args.names or [n for n in EXPERIMENTS if n != "ray" or (args.runs / "ray-100").exists()]
 
-    figure = Figure(figsize=(13, 10), layout="constrained")
-    panels: dict[str, Axes] = {}
+    titles = {name: EXPERIMENTS[name].panel or EXPERIMENTS[name].config for name in names}
+    rows = math.ceil(len(set(titles.values())) / 3)
+    figure = Figure(figsize=(13, 3.3 * rows), layout="constrained")
+    panels = {
+        title: figure.add_subplot(rows, 3, number, title=title, xlabel="steps")
+        for number, title in enumerate(dict.fromkeys(titles.values()), 1)
+    }
     print("| Experiment | Seed | Steps | With search | Bare policy | CPU s |")
     print("|---|--:|--:|--:|--:|--:|")
-    for name in names:
-        title = EXPERIMENTS[name].panel or EXPERIMENTS[name].config
-        if title not in panels:
-            panels[title] = figure.add_subplot(3, 3, len(panels) + 1, title=title, xlabel="steps")
+    for name, title in titles.items():
         report(name, args.runs, panels[title])
     figure.savefig(args.picture or args.runs / "results.png", dpi=80)
 
