@@ -36,6 +36,8 @@ class Player:
             self.noise = ColoredNoise(shape, beta=config.noise_beta, seed=int(rng.integers(2**31)))
         self.forest: Any = None  # Row i searches for lane i.
         self._forests_search: Any = None
+        self._reanalysis: Any = None  # The agent's search, in the sizes for stored positions.
+        self._resized_from: Any = None
         self._tree: Any = None  # In place of the forest, where the trees are on a GPU.
         self._played = np.full(lanes, _AFRESH)  # With `search.reuse`, the last move's columns.
         self._last_actions: dict[int, Any] = {}  # By lane, with `sticky_exploration`.
@@ -65,10 +67,12 @@ class Player:
 
     def reanalyze(self, steps: Observation) -> Targets:
         """Takes what `Replay.steps` gives."""
-        agent = self.agent.for_reanalysis()
+        agent = self.agent
+        if agent.search is not self._resized_from:  # Resizing reads the unit from the device.
+            self._resized_from, self._reanalysis = agent.search, agent.for_reanalysis().search
         padded, count = agent.padded(steps)
         root = agent.root_of(padded)
-        targets = self._targets(root, agent.search(agent.model, root), padded["action"])
+        targets = self._targets(root, self._reanalysis(agent.model, root), padded["action"])
         return Targets(*(column[:count] for column in targets))
 
     def _search_on(self, root: Root, arguments: dict[str, Any]) -> Result:
