@@ -24,7 +24,7 @@ from ..models.own_network import OwnModel
 from ..models.weights import built_if_it_fits, load_weights, require_device
 from ..models.world_model import StockModel, TurnHead, WorldModel
 from .dynamics import LearnedDynamics
-from .settings import AGENT_SETTINGS, AgentSettings, SearchSettings
+from .settings import AGENT_SETTINGS, AgentSettings
 from .stored import open_checkpoint, trusting
 from .true_rules import TrueRules
 
@@ -49,6 +49,7 @@ class Agent:
     settings: AgentSettings = field(repr=False)
     spaces: Spaces = field(repr=False)
     dynamics: LearnedDynamics | TrueRules = field(repr=False)
+    reanalysis_search: Search = field(repr=False)  # In the sizes for stored positions.
     reader: Reader | None = field(default=None, repr=False)  # Made on first use.
 
     def root(self, observation: Any, legal: Any = None) -> Root:
@@ -101,22 +102,19 @@ class Agent:
         return logits.argmax(1).cpu().numpy()
 
     def for_evaluation(self) -> "Agent":
-        return self._with_search(self.settings.search.for_evaluation())
+        keys = self.settings.search.for_evaluation()
+        return replace(self, search=self.settings.make_search(keys, self.spaces, self.network.unit))
 
     def for_reanalysis(self) -> "Agent":
-        return self._with_search(self.settings.search.for_reanalysis())
-
-    def _with_search(self, keys: SearchSettings) -> "Agent":
-        return replace(self, search=self.settings.make_search(keys, self.spaces, self.network.unit))
+        return replace(self, search=self.reanalysis_search)
 
     def load(self, tensors: Mapping[str, torch.Tensor], prefix: str = "") -> None:
         load_weights(self.network, tensors, prefix)
         self.follow_unit()
 
     def follow_unit(self) -> None:
-        """To be called when the rewards' unit may have changed, which the search depends on."""
-        settings = self.settings
-        self.search = settings.make_search(settings.search, self.spaces, self.network.unit)
+        """To be called when the rewards' unit may have changed, which the searches depend on."""
+        self.search, self.reanalysis_search = _searches(self.settings, self.spaces, self.network)
 
     @torch.no_grad()
     def compile(self, wanted: bool | None, steps: int) -> None:
@@ -157,8 +155,10 @@ def make_agent(settings: AgentSettings, spaces: Spaces, device: Any = "cpu") -> 
     dynamics = (
         TrueRules(network, settings, game) if knows_rules else LearnedDynamics(network, settings)
     )
+    search, reanalysis_search = _searches(settings, spaces, network)
     return Agent(
-        search=settings.make_search(settings.search, spaces, network.unit),
+        search=search,
+        reanalysis_search=reanalysis_search,
         model=dynamics.model,
         game=game,
         network=network,
@@ -166,6 +166,12 @@ def make_agent(settings: AgentSettings, spaces: Spaces, device: Any = "cpu") -> 
         spaces=spaces,
         dynamics=dynamics,
     )
+
+
+def _searches(settings: AgentSettings, spaces: Spaces, network: WorldModel) -> list[Search]:
+    """That of play in training, and that of reanalysis."""
+    both = (settings.search, settings.search.for_reanalysis())
+    return [settings.make_search(keys, spaces, network.unit) for keys in both]
 
 
 def _require_fit(game: Game, settings: AgentSettings) -> None:

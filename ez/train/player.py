@@ -36,8 +36,6 @@ class Player:
             self.noise = ColoredNoise(shape, beta=config.noise_beta, seed=int(rng.integers(2**31)))
         self.forest: Any = None  # Row i searches for lane i.
         self._forests_search: Any = None
-        self._reanalysis: Any = None  # The agent's search, in the sizes for stored positions.
-        self._resized_from: Any = None
         self._tree: Any = None  # In place of the forest, where the trees are on a GPU.
         self._played = np.full(lanes, _AFRESH)  # With `search.reuse`, the last move's columns.
         self._last_actions: dict[int, Any] = {}  # By lane, with `sticky_exploration`.
@@ -53,7 +51,7 @@ class Player:
         actions = result.action.cpu().numpy()
         if config.sticky_exploration and actions[0].size >= config.sticky_dimensions:
             actions = self._stick(actions, frames, env_steps)
-        return actions, self._targets(root, result, actions)
+        return actions, self._targets(root, result if config.search_targets else None, actions)
 
     def weights_changed(self) -> None:
         if self.cache:
@@ -68,11 +66,10 @@ class Player:
     def reanalyze(self, steps: Observation) -> Targets:
         """Takes what `Replay.steps` gives."""
         agent = self.agent
-        if agent.search is not self._resized_from:  # Resizing reads the unit from the device.
-            self._resized_from, self._reanalysis = agent.search, agent.for_reanalysis().search
         padded, count = agent.padded(steps)
         root = agent.root_of(padded)
-        targets = self._targets(root, self._reanalysis(agent.model, root), padded["action"])
+        result = agent.reanalysis_search(agent.model, root) if self.config.search_targets else None
+        targets = self._targets(root, result, padded["action"])
         return Targets(*(column[:count] for column in targets))
 
     def _search_on(self, root: Root, arguments: dict[str, Any]) -> Result:
@@ -107,9 +104,10 @@ class Player:
         self._last_actions = dict(enumerate(actions.copy()))
         return actions
 
-    def _targets(self, root: Root, result: Result, played: np.ndarray) -> Targets:
+    def _targets(self, root: Root, result: Result | None, played: np.ndarray) -> Targets:
+        """Without a search's result, they are the bare policy's."""
         agent = self.agent
-        if not self.config.search_targets:
+        if result is None:
             result = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
         # A named variant's own `value` is a mean over all simulations, the bad actions' too.
         weigh_q = bool(agent.search.variant) and self.config.search_value == "policy"

@@ -185,6 +185,13 @@ def test_value_targets_that_hold_no_reward_are_reported(caplog, keys, is_reporte
     assert ("lower search_value_weight" in caplog.text) == is_reported
 
 
+def test_targets_of_the_bare_policy_cost_no_step_of_the_model():
+    learner = learner_of(CHOICE, "search_targets=false")
+    learner.agent.model = lambda *_: pytest.fail("it searched")
+    targets = learner.player.reanalyze(learner.replay.steps(np.arange(4)))
+    assert targets.search_value == pytest.approx(targets.network_value)
+
+
 @pytest.mark.parametrize(("key", "field"), [("policy", "policy_value"), ("mean", "value")])
 def test_search_value_chooses_the_value_to_learn(key, field):
     learner = learner_of(CHOICE, f"search_value={key}", "search.variant=efficientzero")
@@ -256,7 +263,7 @@ def test_a_continuous_action_has_a_regret_by_the_model(simulations, regret):
 
 def bonus(progress, errors, played):
     unroll = SimpleNamespace(
-        config=SimpleNamespace(curiosity=0.5, can_be_curious=True),
+        config=SimpleNamespace(curiosity=0.5, curiosity_lacks=""),
         progress=progress,
         latents=torch.zeros(len(errors), len(errors[0]) + 1, 1),
         observed=torch.tensor(errors).view(-1, 1),
@@ -307,9 +314,9 @@ def test_idle_curiosity_names_what_it_lacks(override, need):
 
 
 def test_the_config_gives_up_curiosity_where_an_override_leaves_it_no_use():
-    assert load_config("dmc").can_be_curious
+    assert not load_config("dmc").curiosity_lacks
     for override in ("episodes=folder", "consistency_loss=simsiam", "consistency_weight=0"):
-        assert not load_config("dmc", [override]).can_be_curious
+        assert load_config("dmc", [override]).curiosity_lacks
 
 
 @pytest.mark.parametrize("priorities", [0, 1])

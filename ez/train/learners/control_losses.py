@@ -108,7 +108,7 @@ class Reconstruction(nn.Module):
 
 def largest_bonus(config: SearchConfig, progress: float) -> float:
     """Of curiosity, once this share of the run is played."""
-    left = max(0, 1 - progress / _CURIOUS_SHARE) if config.can_be_curious else 0
+    left = 0 if config.curiosity_lacks else max(0, 1 - progress / _CURIOUS_SHARE)
     return _MOST_SURPRISE * config.curiosity * left
 
 

@@ -201,7 +201,7 @@ def policy_loss(unroll: Unroll) -> tuple[Tensor, Tensor]:
 
 def reward_loss(unroll: Unroll) -> tuple[Tensor, Tensor]:
     network, rewards = unroll.network, unroll.targets["rewards"]
-    if unroll.config.curiosity and unroll.config.can_be_curious:
+    if largest_bonus(unroll.config, unroll.progress):
         rewards = rewards + curiosity_bonus(unroll)
     network.reward_support.track(rewards)
     logits = network.reward_head(torch.stack(unroll.reward_features, 1))

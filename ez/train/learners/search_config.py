@@ -69,8 +69,11 @@ class SearchConfig(AgentSettings, OfflineConfig):
         network, is_stock = self.network, not self.network.factory
         is_simsiam = self.consistency_weight and self.consistency_loss == "simsiam"
         needs = [  # Whether it is met, the need, and the keys that have it.
-            (is_stock, "a stock network", "network.kind network.latent_size network.extra_layers"),
-            (is_stock, "a stock network", "network.activation"),
+            (
+                is_stock,
+                "a stock network",
+                "network.kind network.latent_size network.extra_layers network.activation",
+            ),
             (is_stock and network.kind == "resnet", "network.kind=resnet", "network.blocks"),
             (is_stock and network.kind == "mlp", "the stock mlp", "network.angles"),
             (
@@ -89,18 +92,19 @@ class SearchConfig(AgentSettings, OfflineConfig):
             (self.consistency_weight, "a consistency_weight", "consistency_loss"),
             (is_simsiam, "the simsiam consistency loss", "network.projection_size"),
             (self.priority_exponent, "a priority_exponent", "priority_correction"),
-            (self.consistency_weight, "a consistency_weight", "curiosity"),
-            (self.consistency_loss == "squared", "consistency_loss=squared", "curiosity"),
-            (not self.episodes, "play, which episodes replaces", "curiosity"),
+            (not self.curiosity_lacks, self.curiosity_lacks, "curiosity"),
             (self.sticky_exploration, "sticky_exploration", "sticky_dimensions"),
         ]
         return {key: need for is_met, need, keys in needs if not is_met for key in keys.split()}
 
     @property
-    def can_be_curious(self) -> bool:
-        """Surprise is that loss's error, and stored episodes leave nothing to explore."""
-        is_squared = self.consistency_weight and self.consistency_loss == "squared"
-        return bool(is_squared and not self.episodes)
+    def curiosity_lacks(self) -> str:
+        """What the bonus needs and does not have, if anything. Surprise is that loss's error."""
+        if self.episodes:
+            return "play, which episodes replaces"
+        if self.consistency_loss != "squared":
+            return "consistency_loss=squared"
+        return "" if self.consistency_weight else "a consistency_weight"
 
     @property
     def uses_returns(self) -> bool:
