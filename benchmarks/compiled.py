@@ -69,7 +69,7 @@ def while_learning(name: str, played: list[int], stored: Sequence[int] = ()) -> 
     """The weights change, and then batches of these sizes are encoded and searched."""
     agent = agent_for(name)
     batches = [(agent.search, observe(agent, roots)) for roots in played]
-    batches += [(agent.for_reanalysis().search, observe(agent, roots)) for roots in stored]
+    batches += [(agent.reanalysis_search, observe(agent, roots)) for roots in stored]
     parameters = list(agent.network.parameters())
 
     def run(model: Any) -> None:

@@ -105,9 +105,6 @@ class Agent:
         keys = self.settings.search.for_evaluation()
         return replace(self, search=self.settings.make_search(keys, self.spaces, self.network.unit))
 
-    def for_reanalysis(self) -> "Agent":
-        return replace(self, search=self.reanalysis_search)
-
     def load(self, tensors: Mapping[str, torch.Tensor], prefix: str = "") -> None:
         load_weights(self.network, tensors, prefix)
         self.follow_unit()

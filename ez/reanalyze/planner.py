@@ -93,10 +93,10 @@ def reference_planner(
     """
     with trusting(trust_code), understanding(path):
         checkpoint = open_checkpoint(path)
-        agent = agent_of(checkpoint, device).for_reanalysis()
+        agent = agent_of(checkpoint, device)
     wanted = agent.settings.compile if compile is None else compile
     agent.compile(wanted, checkpoint.config.get("steps", 0))
-    return planner_of(agent), checkpoint.config
+    return planner_of(replace(agent, search=agent.reanalysis_search)), checkpoint.config
 
 
 def planner_of(agent: Agent) -> Planner:

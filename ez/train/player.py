@@ -1,6 +1,8 @@
 """An agent in training: it explores on a forest, and searches stored positions for new targets."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,7 +53,7 @@ class Player:
         actions = result.action.cpu().numpy()
         if config.sticky_exploration and actions[0].size >= config.sticky_dimensions:
             actions = self._stick(actions, frames, env_steps)
-        return actions, self._targets(root, result if config.search_targets else None, actions)
+        return actions, self._targets(root, actions, lambda: result)
 
     def weights_changed(self) -> None:
         if self.cache:
@@ -68,8 +70,8 @@ class Player:
         agent = self.agent
         padded, count = agent.padded(steps)
         root = agent.root_of(padded)
-        result = agent.reanalysis_search(agent.model, root) if self.config.search_targets else None
-        targets = self._targets(root, result, padded["action"])
+        search = partial(agent.reanalysis_search, agent.model, root)
+        targets = self._targets(root, padded["action"], search)
         return Targets(*(column[:count] for column in targets))
 
     def _search_on(self, root: Root, arguments: dict[str, Any]) -> Result:
@@ -104,10 +106,11 @@ class Player:
         self._last_actions = dict(enumerate(actions.copy()))
         return actions
 
-    def _targets(self, root: Root, result: Result | None, played: np.ndarray) -> Targets:
-        """Without a search's result, they are the bare policy's."""
+    def _targets(self, root: Root, played: np.ndarray, search: Callable[[], Result]) -> Targets:
         agent = self.agent
-        if result is None:
+        if self.config.search_targets:
+            result = search()
+        else:  # With no simulations, a search gives the bare policy.
             result = replace(agent.search, num_simulations=0)(agent.model, root, explore=False)
         # A named variant's own `value` is a mean over all simulations, the bad actions' too.
         weigh_q = bool(agent.search.variant) and self.config.search_value == "policy"

@@ -221,7 +221,7 @@ def test_reanalysis_searches_with_its_own_sizes_in_training_and_in_a_job(tmp_pat
     sizes = "search={reanalyze_top_actions: 3, reanalyze_simulations: 7, num_simulations: 20}"
     learner, seen = learner_of(BOX, sizes), []
     monkeypatch.setattr(
-        learner.player, "_targets", lambda _, result, __: seen.append(result) or [[]] * 4
+        learner.player, "_targets", lambda _, __, search: seen.append(search()) or [[]] * 4
     )
     frames = learner.replay.steps(np.array([0]))
     learner.player.reanalyze(frames)
