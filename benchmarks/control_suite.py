@@ -87,14 +87,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=["suite", "search"])
     parser.add_argument("tasks", nargs="*", metavar="TASK")
-    parser.add_argument("--seeds", nargs="+", type=int, help="default: 31, or 31 to 33 for search")
+    parser.add_argument("--seeds", nargs="+", type=int, help="default: 31, or 31 to 36 for search")
     parser.add_argument("--runs", type=Path, default=Path("runs/control"))
     parser.add_argument("--picture", type=Path, help="default: control.png among the runs")
     args = parser.parse_intermixed_args()
     if unknown := set(args.tasks) - FRAMES.keys():
         parser.error(f"{', '.join(unknown)} is not one of {', '.join(FRAMES)}")
     if args.table == "search":
-        compare(args.tasks or COMPARED, args.seeds or [31, 32, 33], args.runs)
+        compare(args.tasks or COMPARED, args.seeds or [*range(31, 37)], args.runs)
     else:
         picture = args.picture or args.runs / "control.png"
         suite(args.tasks or list(FRAMES), args.seeds or [31], args.runs, picture)
